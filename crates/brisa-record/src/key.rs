@@ -1,0 +1,94 @@
+//! The key of a record: the fields that a stage's `key` names.
+
+use std::fmt;
+use std::hash::{Hash, Hasher};
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
+
+use crate::record::Record;
+use crate::value::{Kind, OwnedValue, Value};
+
+/// The values of a record's key fields.
+///
+/// Keys compare by their text: `1` and `"1"` are one key, and `1.10` and `1.1` are two. A missing
+/// field is null, which differs from every text. A key keeps the types that it was first seen with.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct RecordKey(SmallVec<[Part; 1]>);
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Part {
+    kind: Kind,
+    text: CompactString,
+}
+
+impl Part {
+    fn of(value: Value) -> Self {
+        let kind = if value.kind == Kind::Escaped { Kind::Text } else { value.kind };
+        Self { kind, text: value.to_text().into() }
+    }
+
+    fn identity(&self) -> (bool, &str) {
+        (self.kind == Kind::Null, &self.text)
+    }
+}
+
+impl RecordKey {
+    /// The key that `fields` pick out of `record`.
+    #[inline]
+    pub fn of(record: &Record, fields: &[String]) -> Self {
+        let part = |field: &String| Part::of(record.get(field).unwrap_or(Value::NULL));
+        Self(fields.iter().map(part).collect())
+    }
+
+    /// The key with these values, one for each key field.
+    pub fn new(values: impl IntoIterator<Item = impl Into<OwnedValue>>) -> Self {
+        Self(values.into_iter().map(|value| Part::of(value.into().borrow())).collect())
+    }
+
+    /// The value of each key field.
+    pub fn values(&self) -> impl Iterator<Item = Value<'_>> {
+        self.0.iter().map(|part| Value { kind: part.kind, text: &part.text })
+    }
+}
+
+/// The value of a key with one field, and a list for any other.
+impl From<&RecordKey> for OwnedValue {
+    fn from(key: &RecordKey) -> Self {
+        if let [Part { kind, text }] = &key.0[..] {
+            return Self { kind: *kind, text: text.clone() };
+        }
+        let mut json = vec![b'['];
+        for (index, value) in key.values().enumerate() {
+            if index > 0 {
+                json.push(b',');
+            }
+            value.write_json(&mut json);
+        }
+        json.push(b']');
+        Self { kind: Kind::Nested, text: CompactString::from_utf8_lossy(&json) }
+    }
+}
+
+impl PartialEq for RecordKey {
+    #[inline]
+    fn eq(&self, other: &Self) -> bool {
+        self.0.iter().map(Part::identity).eq(other.0.iter().map(Part::identity))
+    }
+}
+
+impl Eq for RecordKey {}
+
+impl Hash for RecordKey {
+    #[inline]
+    fn hash<H: Hasher>(&self, hasher: &mut H) {
+        self.0.iter().for_each(|part| part.text.hash(hasher));
+    }
+}
+
+impl fmt::Debug for RecordKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        OwnedValue::from(self).borrow().fmt(f)
+    }
+}

@@ -1,0 +1,111 @@
+//! What a worker says about itself when the topology is checked.
+
+use std::path::Path;
+
+use brisa_topology::Signature;
+
+use super::{Context, Generator, Item, KeyOf, Output, Result, Worker};
+use crate::define::{ItemType, Port};
+use crate::machine::{Broadcast, ByKey, Input, Merge};
+
+type DeclaredInput<W> = (Box<dyn Port>, Box<dyn Input<W>>);
+
+/// What a worker takes, gives and needs, beyond what its trait's types say.
+pub struct Declaration<W> {
+    pub(crate) signature: Signature,
+    pub(crate) refusals: Vec<(String, String)>,
+    pub(crate) blocking: bool,
+    pub(crate) endless: bool,
+    pub(crate) inputs: Vec<DeclaredInput<W>>,
+    pub(crate) outputs: Vec<(&'static str, Box<dyn Port>)>,
+    pub(crate) merge: Option<Box<dyn Input<W>>>,
+}
+
+impl<W> Declaration<W> {
+    pub(crate) fn new() -> Self {
+        Self {
+            signature: Signature::default(),
+            refusals: Vec::new(),
+            blocking: false,
+            endless: false,
+            inputs: Vec::new(),
+            outputs: Vec::new(),
+            merge: None,
+        }
+    }
+
+    /// It sleeps, waits for synchronous I/O, or computes for long in one call. Each worker of the
+    /// stage gets a thread of its own, so that it holds up no other stage.
+    pub fn blocking(&mut self) {
+        self.blocking = true;
+    }
+
+    /// A stage can have only one of it.
+    pub fn single(&mut self) {
+        self.signature.single = true;
+    }
+
+    /// It reads the file that `option` names, so no stage may write there.
+    pub fn reads(&mut self, option: &str, path: &Path) {
+        self.signature.reads.push((option.to_owned(), path.to_owned()));
+    }
+
+    /// It writes the file that `option` names, so no other stage may use it. `-` is standard output.
+    pub fn writes(&mut self, option: &str, path: &Path) {
+        self.signature.writes.push((option.to_owned(), path.to_owned()));
+    }
+
+    /// Refuses the topology, pointing at the value of `option`.
+    pub fn refuse(&mut self, option: &str, reason: impl std::fmt::Display) {
+        self.refusals.push((option.to_owned(), reason.to_string()));
+    }
+}
+
+impl<G: Generator> Declaration<G> {
+    /// Its input never ends by itself.
+    pub fn endless(&mut self) {
+        self.endless = true;
+    }
+
+    /// Several of it can run in one stage, each taking its share by
+    /// [`Place::index`](crate::Place::index). Otherwise a `count` above 1 is refused.
+    pub fn shares_work(&mut self) {
+        self.signature.single = false;
+    }
+}
+
+impl<W: Worker> Declaration<W> {
+    /// It also takes items of type `T`, which have the same key. Edges find their input by type.
+    pub fn input<T: Item>(
+        &mut self,
+        handler: impl Fn(&mut W, &T, &mut W::State, &mut Context<W>) -> Result + Send + Sync + 'static,
+    ) where
+        W::Key: KeyOf<T>,
+    {
+        let port = ItemType::<T>::plain().keyed_by::<W::Key>();
+        self.inputs.push((Box::new(port), Box::new(ByKey::new(handler))));
+    }
+
+    /// It also takes items of type `T`, which have no key. They come by `all`, and `handler` runs
+    /// for each live key.
+    pub fn broadcast_input<T: Item>(
+        &mut self,
+        handler: impl Fn(&mut W, &T, &mut W::State, &mut Context<W>) -> Result + Send + Sync + 'static,
+    ) {
+        self.inputs.push((Box::new(ItemType::<T>::plain()), Box::new(Broadcast::new(handler))));
+    }
+
+    /// It has a further output, which the topology must wire.
+    pub fn output<T: Item>(&mut self, output: Output<T>) {
+        self.outputs.push((output.name, Box::new((output.item_type)())));
+    }
+
+    /// Its updates merge, so they can be combined before they cross between threads.
+    ///
+    /// `process` then runs beside each sender, on state that starts from `Default`, and `merge`
+    /// adds that part to the key's real state. So `process` may only update its state: it must not
+    /// rely on earlier values, emit, set timers or retire. `open`, `timer` and `finish` may.
+    pub fn combine(&mut self, merge: impl Fn(&mut W::State, &W::State) + Send + Sync + 'static) {
+        self.merge = Some(Box::new(Merge(merge)));
+    }
+}

@@ -1,0 +1,76 @@
+//! The batch that a generator is filling.
+
+use super::{Item, Origin, Place, Source, Time};
+use crate::dead_letters::Letter;
+use crate::flow::{Batch, Stamp};
+
+/// Takes a generator's items, and what it knows about their time and origin.
+pub struct Emitter<T> {
+    pub(crate) batch: Batch<T>,
+    pub(crate) limit: usize,
+    pub(crate) rejected: Vec<Letter>,
+    pub(crate) watermark: Time,
+    pub(crate) progress: Option<(u64, u64)>,
+    /// How many items earlier batches held.
+    pub(crate) delivered: u64,
+    place: Place,
+}
+
+impl<T: Item> Emitter<T> {
+    pub(crate) fn new(batch: Batch<T>, place: Place) -> Self {
+        let (rejected, watermark) = (Vec::new(), Time::MIN);
+        Self { batch, limit: 1, rejected, watermark, progress: None, delivered: 0, place }
+    }
+
+    /// How many more items the targets want in this batch. It is at least 1 as a call begins, and
+    /// small when they are slow. More are taken too, but make the queues longer.
+    #[inline]
+    pub fn room(&self) -> usize {
+        self.limit.saturating_sub(self.batch.items.len())
+    }
+
+    /// Emits an item whose time is its arrival.
+    #[inline]
+    pub fn emit(&mut self, item: T) {
+        self.batch.items.push(item);
+    }
+
+    /// Emits each of `items`.
+    #[inline]
+    pub fn extend(&mut self, items: impl IntoIterator<Item = T>) {
+        self.batch.items.extend(items);
+    }
+
+    /// Emits an item with its event time.
+    #[inline]
+    pub fn emit_at(&mut self, time: Time, item: T) {
+        let source = Source { generator: self.place.ordinal, name: Source::NAMELESS };
+        self.emit_from(source.line(self.delivered + self.batch.items.len() as u64), time, item);
+    }
+
+    /// Emits an item with its origin, which dead letters will name, and its time.
+    #[inline]
+    pub fn emit_from(&mut self, origin: Origin, time: Time, item: T) {
+        self.batch.push(item, Some(&Stamp { time, origin }));
+    }
+
+    /// Makes a dead letter of input that could not be decoded.
+    pub fn reject(&mut self, text: &str, origin: Option<Origin>, reason: impl std::fmt::Display) {
+        self.rejected.push(Letter::of_text(text, origin, reason.to_string()));
+    }
+
+    /// Promises that, after this batch, input is complete up to `time`. It never goes back.
+    pub fn watermark(&mut self, time: Time) {
+        self.watermark = self.watermark.max(time);
+    }
+
+    /// Tells the progress bar how much of this worker's input is done, in any unit.
+    pub fn progress(&mut self, done: u64, total: u64) {
+        self.progress = Some((done, total));
+    }
+
+    /// The generator's stage and index.
+    pub fn place(&self) -> &Place {
+        &self.place
+    }
+}

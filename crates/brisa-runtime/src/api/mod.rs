@@ -1,0 +1,29 @@
+//! What a worker's author implements and calls.
+
+mod call;
+mod context;
+mod declaration;
+mod emitter;
+mod error;
+mod generator;
+mod item;
+mod key;
+mod place;
+mod sink;
+mod time;
+mod worker;
+
+pub use call::Call;
+pub use context::{Context, Output};
+pub(crate) use context::{Moment, Scene};
+pub use declaration::Declaration;
+pub use emitter::Emitter;
+pub(crate) use error::Severity;
+pub use error::{Error, Result};
+pub use generator::{Flow, Generator};
+pub use item::{Item, Origin, Source, State};
+pub use key::{Key, KeyOf, Keyed, NoKey};
+pub use place::Place;
+pub use sink::{Items, Sink};
+pub use time::Time;
+pub use worker::Worker;

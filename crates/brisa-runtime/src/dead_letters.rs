@@ -1,0 +1,105 @@
+//! The JSON Lines file of items that could not be handled.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::api::{Origin, Place};
+
+/// How many are logged too.
+const SHOWN: u64 = 5;
+
+pub(crate) struct Letter {
+    /// JSON.
+    pub record: Vec<u8>,
+    pub origin: Option<Origin>,
+    pub reason: String,
+}
+
+impl Letter {
+    pub fn of_text(text: &str, origin: Option<Origin>, reason: String) -> Self {
+        Self { record: serde_json::Value::from(text).to_string().into(), origin, reason }
+    }
+}
+
+#[derive(Serialize)]
+struct Line<'a> {
+    stage: &'a str,
+    reason: &'a str,
+    record: &'a RawValue,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<u64>,
+}
+
+pub(crate) struct DeadLetters {
+    path: PathBuf,
+    /// Whether this run's letters replace an earlier run's, as a finite run's output does.
+    replace: bool,
+    /// The file, made for the first letter, and how many letters there have been.
+    written: Mutex<(Option<File>, u64)>,
+}
+
+impl DeadLetters {
+    pub fn new(path: PathBuf, replace: bool) -> Self {
+        Self { path, replace, written: Mutex::default() }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Writes on the caller's thread, so a flood of bad items slows its stage and fills no queue.
+    pub fn write(&self, place: &Place, letter: &Letter) -> io::Result<()> {
+        let file = letter.origin.and_then(|origin| place.source_name(origin.source));
+        let line = Line {
+            stage: place.stage(),
+            reason: &letter.reason,
+            record: serde_json::from_slice(&letter.record)?,
+            file: file.as_deref(),
+            line: letter.origin.filter(|_| file.is_some()).map(|origin| origin.position),
+        };
+        let mut json = serde_json::to_vec(&line)?;
+        json.push(b'\n');
+
+        let (output, count) = &mut *self.written.lock();
+        *count += 1;
+        if *count <= SHOWN {
+            let at = line.file.zip(line.line).map(|(file, line)| format!("{file}:{line}: "));
+            let (at, record) = (at.unwrap_or_default(), line.record.get());
+            tracing::warn!("dead letter: {at}{:.300}: {record:.200}", line.reason);
+        } else if *count == SHOWN + 1 {
+            tracing::warn!("further dead letters go only to {}", self.path.display());
+        }
+        let output = match output {
+            Some(output) => output,
+            None => output.insert(self.open()?),
+        };
+        output.write_all(&json)
+    }
+
+    fn open(&self) -> io::Result<File> {
+        let file = File::options().create(true).append(true).open(&self.path)?;
+        if self.replace && file.metadata()?.is_file() {
+            file.set_len(0)?;
+        }
+        Ok(file)
+    }
+
+    /// The run has completed, so an earlier run's letters would now mislead.
+    pub fn remove_if_stale(&self) {
+        let is_plain_file = fs::symlink_metadata(&self.path).is_ok_and(|file| file.is_file());
+        if self.replace
+            && self.written.lock().1 == 0
+            && is_plain_file
+            && let Err(error) = fs::remove_file(&self.path)
+        {
+            tracing::warn!("cannot remove the old {}: {error}", self.path.display());
+        }
+    }
+}

@@ -1,0 +1,143 @@
+//! A worker's type with its name erased, and what the runtime gets from configuring it.
+
+use std::marker::PhantomData;
+use std::sync::Arc;
+
+use brisa_topology::{Config, InputPort, Kind, OutputPort, Problem, Signature, option_names};
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use super::probe::Probe;
+use super::roles::Role;
+use super::{ItemType, Port};
+use crate::api::{Declaration, Place};
+use crate::flow::Outlets;
+use crate::machine::Machine;
+use crate::state::Hashing;
+use crate::tasks::{Slot, Task};
+
+/// Makes a worker's struct, at its start and after each panic.
+pub(crate) type Factory<W> = Arc<dyn Fn() -> W + Send + Sync>;
+
+type Checked<T> = Result<T, Vec<Problem>>;
+type Configure<T> = Box<dyn Fn(&Config) -> Checked<T> + Send + Sync>;
+type BuildTask = Box<dyn Fn(Arc<Slot>, Outlets) -> Arc<dyn Task> + Send + Sync>;
+type BuildMachine<Extra> = Box<dyn Fn(Place, Extra) -> Box<dyn Machine> + Send + Sync>;
+
+/// A configured worker, ready to be wired and started. It is public only for [`Role`]'s sake.
+pub struct Plan {
+    pub(crate) signature: Signature,
+    pub(crate) refusals: Vec<(String, String)>,
+    pub(crate) inputs: Vec<Box<dyn Port>>,
+    /// The main output, which has no name, comes first.
+    pub(crate) outputs: Vec<(&'static str, Box<dyn Port>)>,
+    pub(crate) blocking: bool,
+    pub(crate) endless: bool,
+    pub(crate) build: Build,
+}
+
+pub(crate) enum Build {
+    Generator(BuildTask),
+    Call(BuildTask),
+    Sink(BuildTask),
+    Worker(BuildMachine<Hashing>, Option<Combining>),
+}
+
+pub(crate) struct Combining {
+    /// The type of the parts. They go to the input that follows the declared ones.
+    pub parts: Box<dyn Port>,
+    /// It is given unwired outlets for the worker, and the number of combiners in the stage.
+    pub build: BuildMachine<(Outlets, usize)>,
+}
+
+impl Plan {
+    pub(super) fn new<W>(stage: Declaration<W>, inputs: Vec<Box<dyn Port>>, build: Build) -> Self {
+        let Declaration { mut signature, refusals, outputs, blocking, endless, .. } = stage;
+        for port in &inputs {
+            signature.inputs.push(InputPort { item: port.shape(), key: port.key_source() });
+        }
+        for (name, port) in &outputs {
+            let name = (!name.is_empty()).then(|| (*name).to_owned());
+            signature.outputs.push(OutputPort { name, item: port.shape() });
+        }
+        Self { signature, refusals, inputs, outputs, blocking, endless, build }
+    }
+}
+
+/// A worker, generator, call or sink that can be registered. [`worker!`](crate::worker) makes one.
+pub struct Definition {
+    kind: Kind,
+    configure: Configure<Plan>,
+    schema: Box<dyn Fn() -> Value + Send + Sync>,
+}
+
+impl Definition {
+    /// Generating or processing.
+    pub fn kind(&self) -> Kind {
+        self.kind
+    }
+
+    /// Its options as a JSON Schema. Without `JsonSchema` on its struct, that has only their names.
+    pub fn schema(&self) -> Value {
+        (self.schema)()
+    }
+
+    pub(super) fn with_schema(self, schema: impl Fn() -> Value + Send + Sync + 'static) -> Self {
+        Self { schema: Box::new(schema), ..self }
+    }
+
+    pub(super) fn plan(&self, config: &Config) -> Checked<Plan> {
+        let plan = (self.configure)(config)?;
+        let refuse = |(option, reason): &(String, String)| config.problem(option, reason);
+        let problems: Vec<_> = plan.refusals.iter().map(refuse).collect();
+        if problems.is_empty() { Ok(plan) } else { Err(problems) }
+    }
+}
+
+/// A definition that still lacks what the macro finds out about its item types.
+pub struct Draft<W, R> {
+    configure: Configure<Factory<W>>,
+    options: &'static [&'static str],
+    role: PhantomData<R>,
+}
+
+#[allow(missing_docs)]
+impl<W: Role<R>, R> Draft<W, R> {
+    pub fn from_config() -> Self
+    where
+        W: DeserializeOwned,
+    {
+        let configure = |config: &Config| {
+            config.deserialize::<W>()?;
+            let config = config.clone();
+            let make = move || match config.deserialize::<W>() {
+                Ok(worker) => worker,
+                Err(problems) => panic!("the config no longer fits: {problems:?}"),
+            };
+            Ok(Arc::new(make) as Factory<W>)
+        };
+        let options = option_names::<W>().unwrap_or_default();
+        Self { configure: Box::new(configure), options, role: PhantomData }
+    }
+
+    pub fn from_fn(make: impl Fn() -> W + Send + Sync + 'static) -> Self {
+        let make: Factory<W> = Arc::new(make);
+        let configure = move |config: &Config| config.deserialize().map(|()| make.clone());
+        Self { configure: Box::new(configure), options: &[], role: PhantomData }
+    }
+
+    pub fn probes(&self) -> (Probe<W>, Probe<W::In>, Probe<W::Out>) {
+        (Probe(PhantomData), Probe(PhantomData), Probe(PhantomData))
+    }
+
+    pub fn define(self, input: ItemType<W::In>, output: ItemType<W::Out>) -> Definition {
+        let Self { configure, options, .. } = self;
+        let plan =
+            move |config: &Config| Ok(W::plan(configure(config)?, input.clone(), output.clone()));
+        let schema = move || {
+            let names: Map<_, _> = options.iter().map(|name| ((*name).into(), json!({}))).collect();
+            json!({ "type": "object", "properties": names })
+        };
+        Definition { kind: W::KIND, configure: Box::new(plan), schema: Box::new(schema) }
+    }
+}

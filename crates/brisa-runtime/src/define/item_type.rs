@@ -1,0 +1,181 @@
+//! What can be done with one type of item, captured where the type is known.
+
+use std::any::{Any, TypeId, type_name};
+use std::sync::Arc;
+
+use brisa_record::Record;
+use brisa_topology::{ItemShape, KeySource, Routing};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::api::{Item, KeyOf, Place};
+use crate::flow::{
+    AnyOutlet, AnyRoute, Bridge, Convert, Link, Outlet, Render, ToAll, ToAny, ToOwner,
+};
+use crate::state::Hashing;
+
+type KeyedRoute = fn(Hashing, Arc<[String]>) -> AnyRoute;
+
+/// The optional abilities of `T`.
+pub struct ItemType<T> {
+    pub(crate) render: Render<T>,
+    /// Copies an item for a second target.
+    pub(crate) share: fn(&T) -> T,
+    to_records: Option<Convert<T, Record>>,
+    from_records: Option<Convert<Record, T>>,
+    keyed: Option<(KeySource, KeyedRoute)>,
+}
+
+impl<T> Clone for ItemType<T> {
+    fn clone(&self) -> Self {
+        Self { ..*self }
+    }
+}
+
+fn render_debug<T: Item>(item: &T, out: &mut Vec<u8>) {
+    out.extend(serde_json::Value::from(format!("{item:?}")).to_string().bytes());
+}
+
+impl<T: Item> ItemType<T> {
+    /// What every item can do.
+    pub fn plain() -> Self {
+        let record =
+            ItemType::<Record> { share: Record::share, ..ItemType::new(Record::write_json) };
+        let own = Self { share: T::clone, ..Self::new(render_debug) };
+        (&record as &dyn Any).downcast_ref().cloned().unwrap_or(own)
+    }
+
+    pub(crate) fn serializing(self) -> Self
+    where
+        T: Serialize,
+    {
+        let render = |item: &T, out: &mut Vec<u8>| match serde_json::to_vec(item) {
+            Ok(json) => out.extend(json),
+            Err(_) => render_debug(item, out),
+        };
+        if is_record::<T>() {
+            return self;
+        }
+        Self {
+            render,
+            to_records: has_named_fields::<T>().then_some(Record::serialize_each),
+            ..self
+        }
+    }
+
+    pub(crate) fn deserializing(self) -> Self
+    where
+        T: DeserializeOwned,
+    {
+        let convert = |records: &[Record]| records.iter().map(Record::deserialize_into).collect();
+        Self { from_records: has_named_fields::<T>().then_some(convert), ..self }
+    }
+}
+
+impl<T: Send + Sync + 'static> ItemType<T> {
+    /// For a type that only ever has one target.
+    pub(crate) fn new(render: Render<T>) -> Self {
+        let share = |_: &T| unreachable!("this type has one target");
+        Self { render, share, to_records: None, from_records: None, keyed: None }
+    }
+
+    /// Routes by `K`. `NoKey` leaves the type's own key, if it has one.
+    pub(crate) fn keyed_by<K: KeyOf<T>>(self) -> Self {
+        match K::SOURCE {
+            KeySource::None => self,
+            source => self.routed_by(source, |hashing, fields| {
+                AnyRoute::new(ToOwner::new(hashing, fields, |hashing, item: &T, fields| {
+                    hashing.of(&*K::of(item, fields))
+                }))
+            }),
+        }
+    }
+
+    pub(crate) fn routed_by(self, source: KeySource, route: KeyedRoute) -> Self {
+        Self { keyed: Some((source, route)), ..self }
+    }
+}
+
+fn is_record<T: 'static>() -> bool {
+    TypeId::of::<T>() == TypeId::of::<Record>()
+}
+
+/// False for numbers, text, tuples and lists, which serde can never fit to a record. The name is
+/// only a hint, so a type that slips through fails item by item instead of at the check.
+fn has_named_fields<T>() -> bool {
+    let name = type_name::<T>();
+    let unnamed = ["(", "[", "&", "alloc::string", "alloc::vec"];
+    name.contains("::") && !unnamed.iter().any(|start| name.starts_with(start))
+}
+
+/// A type's name without its module paths.
+fn short_name<T>() -> String {
+    let pieces =
+        type_name::<T>().split_inclusive(|c: char| !(c.is_alphanumeric() || "_:".contains(c)));
+    pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
+}
+
+/// One sender's way to one target.
+pub(crate) type Wire = (AnyRoute, Link);
+
+/// An [`ItemType`] as the wiring sees it.
+pub(crate) trait Port: Send + Sync {
+    fn shape(&self) -> ItemShape;
+    fn key_source(&self) -> KeySource;
+    /// A route for this type from `sender` into a stage at `target`.
+    fn route(&self, routing: Routing, sender: usize, target: &Place, hashing: &Hashing)
+    -> AnyRoute;
+    /// Lets records into a route for this type.
+    fn accept_records(&self, route: AnyRoute) -> AnyRoute;
+    /// Lets this type into a route for records.
+    fn become_records(&self, route: AnyRoute) -> AnyRoute;
+    fn outlet(&self, name: &'static str, wires: Vec<Wire>) -> Box<dyn AnyOutlet>;
+}
+
+impl<T: Send + Sync + 'static> Port for ItemType<T> {
+    fn shape(&self) -> ItemShape {
+        ItemShape {
+            id: TypeId::of::<T>(),
+            name: short_name::<T>(),
+            is_record: is_record::<T>(),
+            to_record: self.to_records.is_some(),
+            from_record: self.from_records.is_some(),
+        }
+    }
+
+    fn key_source(&self) -> KeySource {
+        self.keyed.map_or(KeySource::None, |(source, _)| source)
+    }
+
+    fn route(
+        &self,
+        routing: Routing,
+        sender: usize,
+        target: &Place,
+        hashing: &Hashing,
+    ) -> AnyRoute {
+        match routing {
+            Routing::All => AnyRoute::new::<T>(ToAll),
+            Routing::KeyHash | Routing::Dynamic if target.count > 1 => {
+                let (_, route) = self.keyed.expect("keyed routing was checked");
+                route(hashing.clone(), target.key.clone())
+            }
+            _ => AnyRoute::new::<T>(ToAny { turn: sender }),
+        }
+    }
+
+    fn accept_records(&self, route: AnyRoute) -> AnyRoute {
+        let convert = self.from_records.expect("edge types were checked");
+        AnyRoute::new(Bridge::new(convert, self.render, route.typed()))
+    }
+
+    fn become_records(&self, route: AnyRoute) -> AnyRoute {
+        let convert = self.to_records.expect("edge types were checked");
+        AnyRoute::new(Bridge::new(convert, Record::write_json, route.typed()))
+    }
+
+    fn outlet(&self, name: &'static str, wires: Vec<Wire>) -> Box<dyn AnyOutlet> {
+        let wires = wires.into_iter().map(|(route, link)| (route.typed(), link)).collect();
+        Box::new(Outlet::new(name, self, wires))
+    }
+}

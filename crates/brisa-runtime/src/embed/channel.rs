@@ -1,0 +1,167 @@
+//! The queue between a program and a topology.
+//!
+//! tokio's channels will not do: a drain must lift the bound, and wait for what was sent so far.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+pub(super) struct Channel<T> {
+    queue: Mutex<Queue<T>>,
+    /// Rung when items come, and when it closes.
+    filled: Notify,
+    /// Rung when items go, when the bound moves, and when it closes.
+    emptied: Notify,
+}
+
+struct Queue<T> {
+    items: VecDeque<T>,
+    bound: usize,
+    lifted: bool,
+    closed: bool,
+    taken: u64,
+}
+
+impl<T> Channel<T> {
+    pub fn new(bound: usize) -> Arc<Self> {
+        let queue = Queue { items: VecDeque::new(), bound, lifted: false, closed: false, taken: 0 };
+        Arc::new(Self { queue: Mutex::new(queue), filled: Notify::new(), emptied: Notify::new() })
+    }
+
+    async fn until<R>(
+        &self,
+        bell: &Notify,
+        mut attempt: impl FnMut(&mut Queue<T>) -> Option<R>,
+    ) -> R {
+        loop {
+            let rung = bell.notified();
+            if let Some(result) = attempt(&mut self.queue.lock()) {
+                return result;
+            }
+            rung.await;
+        }
+    }
+
+    /// Queues each of `items` as room allows. Gives false if the channel closed first.
+    pub async fn put(&self, items: &mut impl ExactSizeIterator<Item = T>) -> bool {
+        self.until(&self.emptied, |queue| {
+            if queue.closed {
+                return Some(false);
+            }
+            if queue.items.is_empty() {
+                self.filled.notify_waiters();
+            }
+            let room = if queue.lifted {
+                usize::MAX
+            } else {
+                queue.bound.saturating_sub(queue.items.len())
+            };
+            queue.items.extend(items.take(room));
+            (items.len() == 0).then_some(true)
+        })
+        .await
+    }
+
+    /// Waits for items and hands over up to `most`. Gives false once it is closed and empty.
+    pub async fn take(&self, most: usize, mut each: impl FnMut(T)) -> bool {
+        self.until(&self.filled, |queue| match self.take_from(queue, most, &mut each) {
+            0 => queue.closed.then_some(false),
+            _ => Some(true),
+        })
+        .await
+    }
+
+    pub fn try_take(&self, most: usize, each: impl FnMut(T)) {
+        self.take_from(&mut self.queue.lock(), most, each);
+    }
+
+    fn take_from(&self, queue: &mut Queue<T>, most: usize, each: impl FnMut(T)) -> usize {
+        let count = most.min(queue.items.len());
+        queue.items.drain(..count).for_each(each);
+        queue.taken += count as u64;
+        // One by one, a reader would wake the writer for every item.
+        if count > 1 || (count == 1 && queue.items.len() <= queue.bound / 2) {
+            self.emptied.notify_waiters();
+        }
+        count
+    }
+
+    pub fn set_bound(&self, bound: usize) {
+        self.queue.lock().bound = bound;
+    }
+
+    /// Refuses further items. Those that it holds can still be taken.
+    pub fn close(&self) {
+        self.queue.lock().closed = true;
+        self.filled.notify_waiters();
+        self.emptied.notify_waiters();
+    }
+}
+
+trait AnyChannel: Send + Sync {
+    fn close(&self);
+    fn lift_bound(&self, lifted: bool);
+    fn taken(&self) -> BoxFuture<'_, ()>;
+}
+
+impl<T: Send> AnyChannel for Channel<T> {
+    fn close(&self) {
+        self.close();
+    }
+
+    fn lift_bound(&self, lifted: bool) {
+        self.queue.lock().lifted = lifted;
+        self.emptied.notify_waiters();
+    }
+
+    fn taken(&self) -> BoxFuture<'_, ()> {
+        let mut goal = None;
+        Box::pin(self.until(&self.emptied, move |queue| {
+            let goal = *goal.get_or_insert(queue.taken + queue.items.len() as u64);
+            (queue.taken >= goal).then_some(())
+        }))
+    }
+}
+
+/// The run's hold on a channel. Dropping it closes the channel.
+pub(crate) struct Tap {
+    channel: Arc<dyn AnyChannel>,
+    is_input: bool,
+}
+
+impl Tap {
+    pub(super) fn new<T: Send + 'static>(channel: &Arc<Channel<T>>, is_input: bool) -> Self {
+        Self { channel: channel.clone(), is_input }
+    }
+
+    /// Lets an output take whatever is in flight, read or not.
+    pub fn lift_bound(&self, lifted: bool) {
+        self.channel.lift_bound(lifted && !self.is_input);
+    }
+
+    /// Returns when what the program has sent so far has entered the topology.
+    pub async fn sent_items_taken(&self) {
+        if self.is_input {
+            self.channel.taken().await;
+        }
+    }
+
+    pub fn close_if_input(&self) {
+        if self.is_input {
+            self.close();
+        }
+    }
+
+    pub fn close(&self) {
+        self.channel.close();
+    }
+}
+
+impl Drop for Tap {
+    fn drop(&mut self) {
+        self.close();
+    }
+}

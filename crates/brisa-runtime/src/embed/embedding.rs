@@ -1,0 +1,89 @@
+//! A topology together with the program's ways in and out of it.
+
+use brisa_topology::{Routing, Stage, Topology};
+use serde::Serialize;
+
+use super::channel::{Channel, Tap};
+use super::receiver::{self, Receiver, Spout};
+use super::sender::{self, Inlet, Sender};
+use crate::api::{Item, Output};
+use crate::define::{AsGenerator, AsSink, Definition, Draft, ItemType};
+
+/// A topology that the program sends to or receives from.
+///
+/// Each sender and receiver becomes a stage, so it is checked like any other edge when the
+/// embedding is [loaded](crate::Master::load).
+pub struct Embedding {
+    pub(super) topology: Topology,
+    pub(super) workers: Vec<(String, Definition)>,
+    pub(super) taps: Vec<Tap>,
+}
+
+impl From<Topology> for Embedding {
+    fn from(topology: Topology) -> Self {
+        Self::new(topology)
+    }
+}
+
+impl Embedding {
+    /// An embedding with no sender or receiver yet.
+    pub fn new(topology: Topology) -> Self {
+        Self { topology, workers: Vec::new(), taps: Vec::new() }
+    }
+
+    /// A way to send to `stage` by `routing`. A topology with a sender counts as endless.
+    pub fn sender<T: Item + Serialize>(&mut self, stage: &str, routing: Routing) -> Sender<T> {
+        self.add_sender(stage, routing, ItemType::plain().serializing())
+    }
+
+    /// [`sender`](Self::sender) for a type without `Serialize`, which cannot feed a stage of records.
+    pub fn opaque_sender<T: Item>(&mut self, stage: &str, routing: Routing) -> Sender<T> {
+        self.add_sender(stage, routing, ItemType::plain())
+    }
+
+    /// A way to receive the main output of `stage`, as the type that it emits.
+    pub fn receiver<T: Item>(&mut self, stage: &str) -> Receiver<T> {
+        self.add_receiver(stage, None)
+    }
+
+    /// A way to receive a further output of `stage`.
+    pub fn receiver_of<T: Item>(&mut self, stage: &str, output: Output<T>) -> Receiver<T> {
+        self.add_receiver(stage, Some(output.name))
+    }
+
+    fn add_sender<T: Item>(
+        &mut self,
+        stage: &str,
+        routing: Routing,
+        item: ItemType<T>,
+    ) -> Sender<T> {
+        let channel = Channel::new(sender::FIRST_BOUND);
+        self.taps.push(Tap::new(&channel, true));
+        let inlet = channel.clone();
+        let draft = Draft::<_, AsGenerator>::from_fn(move || Inlet(inlet.clone()));
+        let name = self.register("sender", draft.define(ItemType::plain(), item));
+        let topology = std::mem::take(&mut self.topology);
+        self.topology = topology.stage(Stage::generating(&name, &name).target(stage, routing));
+        Sender::new(channel)
+    }
+
+    fn add_receiver<T: Item>(&mut self, stage: &str, output: Option<&str>) -> Receiver<T> {
+        let channel = Channel::new(receiver::BOUND);
+        self.taps.push(Tap::new(&channel, false));
+        let spout = channel.clone();
+        let draft = Draft::<_, AsSink>::from_fn(move || Spout(spout.clone()));
+        let name = self.register("receiver", draft.define(ItemType::plain(), ItemType::plain()));
+        let topology =
+            std::mem::take(&mut self.topology).connect(stage, output, &name, Routing::Random);
+        self.topology = topology.stage(Stage::processing(&name, &name));
+        Receiver::new(channel)
+    }
+
+    /// Gives the name of the new worker, which its stage has too.
+    fn register(&mut self, role: &str, definition: Definition) -> String {
+        let earlier = self.workers.iter().filter(|(_, other)| other.kind() == definition.kind());
+        let name = format!("({role} {})", earlier.count() + 1);
+        self.workers.push((name.clone(), definition));
+        name
+    }
+}

@@ -1,0 +1,139 @@
+//! A run of items of one type, with optional columns beside them.
+
+use std::any::Any;
+
+use brisa_record::Record;
+
+use crate::api::{Origin, Time};
+use crate::dead_letters::Letter;
+
+/// An item's time and origin.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Stamp {
+    pub time: Time,
+    pub origin: Origin,
+}
+
+impl Stamp {
+    pub fn at(time: Time) -> Self {
+        Self { time, origin: Origin::UNKNOWN }
+    }
+}
+
+/// Appends an item's JSON to a buffer.
+pub(crate) type Render<T> = fn(&T, &mut Vec<u8>);
+
+pub(crate) struct Batch<T> {
+    pub items: Vec<T>,
+    /// Empty, or once sealed one for each item.
+    pub stamps: Vec<Stamp>,
+    /// Empty, or the low half of each item's key hash, left over from routing.
+    pub hashes: Vec<u32>,
+    /// The time of the items that have no stamp.
+    pub arrival: Time,
+    /// About how many bytes an item holds.
+    pub weight: usize,
+    pub render: Render<T>,
+}
+
+impl<T: 'static> Batch<T> {
+    pub fn new(render: Render<T>) -> Self {
+        let (items, stamps, hashes) = Default::default();
+        Self { items, stamps, hashes, arrival: Time::MIN, weight: size_of::<T>(), render }
+    }
+
+    /// An empty batch for some of this one's items.
+    pub fn like(&self) -> Self {
+        Self { arrival: self.arrival, weight: self.weight, ..Self::new(self.render) }
+    }
+
+    #[inline(always)]
+    pub fn push(&mut self, item: T, stamp: Option<&Stamp>) {
+        if let Some(stamp) = stamp {
+            if self.stamps.len() < self.items.len() {
+                self.stamp_the_rest();
+            }
+            self.stamps.push(*stamp);
+        }
+        self.items.push(item);
+    }
+
+    #[cold]
+    fn stamp_the_rest(&mut self) {
+        self.stamps.resize(self.items.len(), Stamp::at(self.arrival));
+    }
+
+    /// Completes the stamp column, if any item has a stamp.
+    pub fn seal(&mut self) {
+        if !self.stamps.is_empty() {
+            self.stamp_the_rest();
+        }
+    }
+
+    pub fn copy(&self, share: fn(&T) -> T) -> Self {
+        let items = self.items.iter().map(share).collect();
+        Self { items, stamps: self.stamps.clone(), ..self.like() }
+    }
+
+    /// Moves out the items in order, with their stamps.
+    pub fn drain(&mut self) -> impl Iterator<Item = (T, Option<Stamp>)> {
+        let mut stamps = self.stamps.drain(..);
+        self.items.drain(..).map(move |item| (item, stamps.next()))
+    }
+}
+
+/// A batch as queues see it. Its consumer downcasts it once.
+pub(crate) trait AnyBatch: Any + Send + Sync {
+    fn len(&self) -> usize;
+    fn arrival(&self) -> Time;
+    /// The memory that the items keep alive.
+    fn bytes(&self) -> usize;
+    fn capacity(&self) -> usize;
+    fn clear(&mut self);
+    fn letter(&self, index: usize, reason: String) -> Letter;
+}
+
+impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
+    fn len(&self) -> usize {
+        self.items.len()
+    }
+
+    fn arrival(&self) -> Time {
+        self.arrival
+    }
+
+    fn bytes(&self) -> usize {
+        let items = match (&self.items as &dyn Any).downcast_ref::<Vec<Record>>() {
+            Some(records) => Record::pinned_bytes(records),
+            None => self.items.len() * self.weight,
+        };
+        let unused = (self.items.capacity() - self.items.len()) * size_of::<T>();
+        items + unused + self.stamps.capacity() * size_of::<Stamp>()
+    }
+
+    fn capacity(&self) -> usize {
+        self.items.capacity()
+    }
+
+    fn clear(&mut self) {
+        self.items.clear();
+        self.stamps.clear();
+        self.hashes.clear();
+    }
+
+    fn letter(&self, index: usize, reason: String) -> Letter {
+        let mut record = Vec::new();
+        (self.render)(&self.items[index], &mut record);
+        Letter { record, origin: self.stamps.get(index).map(|stamp| stamp.origin), reason }
+    }
+}
+
+impl dyn AnyBatch {
+    pub fn typed<T: 'static>(&self) -> &Batch<T> {
+        (self as &dyn Any).downcast_ref().expect("edge types were checked")
+    }
+
+    pub fn typed_mut<T: 'static>(&mut self) -> Option<&mut Batch<T>> {
+        (self as &mut dyn Any).downcast_mut()
+    }
+}

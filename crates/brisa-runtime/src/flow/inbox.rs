@@ -1,0 +1,193 @@
+//! A worker's queue. It belongs to the worker's slot, so it outlives any one actor.
+//!
+//! A push always succeeds. The bound holds because a sender takes no more work while
+//! [`Inbox::has_room`] is false, so each sender overdraws by one batch at most.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+
+use super::pace::FIRST_BUDGET;
+use super::{AnyBatch, Batch, Bell, Work};
+use crate::api::Time;
+use crate::report::Outcome;
+
+/// What a sender tells all of its targets, in order with its items.
+#[derive(Clone, Copy)]
+pub(crate) enum Signal {
+    Watermark(Time),
+    /// It will send nothing more. This is the greatest time that it saw.
+    End(Time),
+}
+
+pub(crate) enum Message {
+    Work(Work),
+    Signal {
+        sender: usize,
+        signal: Signal,
+    },
+    /// From a drain: reply once all that came before is handled and sent on.
+    Flush(oneshot::Sender<()>),
+    /// To a generator: end early.
+    Stop,
+    /// To a sink: the run is over. Reply once closed.
+    Close(Outcome, oneshot::Sender<()>),
+}
+
+#[derive(Default)]
+struct Queue {
+    /// Each with the items and bytes that it is charged.
+    messages: VecDeque<(Message, usize, usize)>,
+    items: usize,
+    bytes: usize,
+    blocked_senders: Vec<Arc<Bell>>,
+    /// Emptied batches, for senders to fill again.
+    spares: Vec<Arc<dyn AnyBatch>>,
+    closed: bool,
+}
+
+pub(crate) struct Inbox {
+    queue: Mutex<Queue>,
+    /// Wakes the worker, for a message or for room downstream.
+    pub bell: Arc<Bell>,
+    full: AtomicBool,
+    /// About 50 ms of the worker's work.
+    item_budget: AtomicUsize,
+    pub byte_budget: usize,
+    senders: AtomicUsize,
+}
+
+const MESSAGE_BYTES: usize = 192;
+const MOST_SPARES: usize = 8;
+
+impl Inbox {
+    /// The inbox of one of a stage's `workers`.
+    pub fn new(workers: usize) -> Self {
+        Self {
+            queue: Mutex::default(),
+            bell: Arc::default(),
+            full: AtomicBool::new(false),
+            item_budget: AtomicUsize::new(FIRST_BUDGET),
+            byte_budget: ((4 << 20) / workers).clamp(16 << 10, 1 << 20),
+            senders: AtomicUsize::new(0),
+        }
+    }
+
+    /// Numbers a new sender. All are added before the run starts.
+    pub fn add_sender(&self) -> usize {
+        self.senders.fetch_add(1, Relaxed)
+    }
+
+    pub fn senders(&self) -> usize {
+        self.senders.load(Relaxed)
+    }
+
+    pub fn item_budget(&self) -> usize {
+        self.item_budget.load(Relaxed)
+    }
+
+    /// Takes effect with the next push or pop.
+    pub fn set_item_budget(&self, items: usize) {
+        if items != self.item_budget() {
+            self.item_budget.store(items, Relaxed);
+        }
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.full.load(Relaxed)
+    }
+
+    /// If there is no room, `sender` rings when there is.
+    pub fn has_room(&self, sender: &Arc<Bell>) -> bool {
+        if !self.is_full() {
+            return true;
+        }
+        let mut queue = self.queue.lock();
+        let full = self.is_full();
+        if full && !queue.blocked_senders.iter().any(|bell| Arc::ptr_eq(bell, sender)) {
+            queue.blocked_senders.push(sender.clone());
+        }
+        !full
+    }
+
+    /// Takes the contents of `batch`, and leaves it empty with a spare's memory.
+    pub fn pack<T: Send + Sync + 'static>(&self, batch: &mut Batch<T>) -> Arc<dyn AnyBatch> {
+        let spare = self.queue.lock().spares.pop();
+        if let Some(mut packed) = spare
+            && let Some(spare) = Arc::get_mut(&mut packed).and_then(|spare| spare.typed_mut())
+        {
+            std::mem::swap(spare, batch);
+            (batch.arrival, batch.weight, batch.render) =
+                (spare.arrival, spare.weight, spare.render);
+            return packed;
+        }
+        let mut empty = batch.like();
+        empty.items.reserve(batch.items.len().min(self.byte_budget / 4 / batch.weight.max(1)));
+        empty.hashes.reserve(batch.hashes.len().min(empty.items.capacity()));
+        Arc::new(std::mem::replace(batch, empty))
+    }
+
+    /// Keeps a handled batch's memory for reuse, if no other worker shares it.
+    pub fn recycle(&self, mut batch: Arc<dyn AnyBatch>) {
+        let Some(owned) = Arc::get_mut(&mut batch) else { return };
+        // Memory that a small batch does not use is charged all the same, and would fill the queue.
+        let used = owned.len() == 0 || owned.len() * 4 >= owned.capacity();
+        owned.clear();
+        let mut queue = self.queue.lock();
+        if used && queue.spares.len() < MOST_SPARES && batch.bytes() <= self.byte_budget {
+            queue.spares.push(batch);
+        }
+    }
+
+    /// Queues a message and wakes the worker.
+    pub fn send(&self, message: Message) {
+        self.push(message);
+        self.bell.ring();
+    }
+
+    pub fn push(&self, message: Message) {
+        let (items, bytes) = match &message {
+            Message::Work(work) => (work.batch.len(), work.batch.bytes() + MESSAGE_BYTES),
+            _ => (0, MESSAGE_BYTES),
+        };
+        let mut queue = self.queue.lock();
+        if queue.closed {
+            return;
+        }
+        queue.messages.push_back((message, items, bytes));
+        queue.items += items;
+        queue.bytes += bytes;
+        if queue.items >= self.item_budget() || queue.bytes >= self.byte_budget {
+            self.full.store(true, Relaxed);
+        }
+    }
+
+    pub fn pop(&self) -> Option<Message> {
+        let mut queue = self.queue.lock();
+        let (message, items, bytes) = queue.messages.pop_front()?;
+        queue.items -= items;
+        queue.bytes -= bytes;
+        // Senders wake at half, so that each waking is worth several batches.
+        let half_empty =
+            queue.items <= self.item_budget() / 2 && queue.bytes <= self.byte_budget / 2;
+        if half_empty && self.is_full() {
+            self.open_up(&mut queue);
+        }
+        Some(message)
+    }
+
+    /// The worker is gone for good: drops what is queued and what comes, so that nobody waits.
+    pub fn close(&self) {
+        let mut queue = self.queue.lock();
+        self.open_up(&mut queue);
+        *queue = Queue { closed: true, ..Queue::default() };
+    }
+
+    fn open_up(&self, queue: &mut Queue) {
+        self.full.store(false, Relaxed);
+        queue.blocked_senders.drain(..).for_each(|sender| sender.ring());
+    }
+}

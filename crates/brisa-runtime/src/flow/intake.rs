@@ -1,0 +1,96 @@
+//! The receiving end of an inbox.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use tokio::sync::oneshot;
+
+use super::pace::Pace;
+use super::watermarks::Watermarks;
+use super::{AnyBatch, Message, Signal};
+use crate::report::Outcome;
+use crate::tasks::Slot;
+
+/// A batch, and how far its receiver has come with it.
+pub(crate) struct Work {
+    pub batch: Arc<dyn AnyBatch>,
+    /// Which of the receiver's inputs it is for.
+    pub input: usize,
+    /// Each item goes to every live key.
+    pub to_each_key: bool,
+    pub cursor: usize,
+}
+
+impl Work {
+    pub fn remaining(&self) -> usize {
+        self.batch.len() - self.cursor
+    }
+}
+
+/// A message, with the signals of all senders merged into one stream.
+pub(crate) enum Arrival {
+    Work(Work),
+    Signal(Signal),
+    Flush(oneshot::Sender<()>),
+    Close(Outcome, oneshot::Sender<()>),
+}
+
+pub(crate) struct Intake {
+    slot: Arc<Slot>,
+    /// Made on first use, when the senders are known.
+    watermarks: Option<Watermarks>,
+    pace: Pace,
+    /// When the work that is not yet timed began. `None` while idle.
+    since: Option<Instant>,
+}
+
+impl Intake {
+    pub fn new(slot: Arc<Slot>) -> Self {
+        Self { slot, watermarks: None, pace: Pace::new(), since: None }
+    }
+
+    pub fn next(&mut self) -> Option<Arrival> {
+        let inbox = &self.slot.inbox;
+        let arrival = loop {
+            match inbox.pop()? {
+                Message::Work(work) => break Arrival::Work(work),
+                Message::Flush(done) => break Arrival::Flush(done),
+                Message::Close(outcome, done) => break Arrival::Close(outcome, done),
+                Message::Stop => unreachable!("only generators are stopped"),
+                Message::Signal { sender, signal } => {
+                    let all =
+                        self.watermarks.get_or_insert_with(|| Watermarks::new(inbox.senders()));
+                    if let Some(signal) = all.update(sender, signal) {
+                        break Arrival::Signal(signal);
+                    }
+                }
+            }
+        };
+        if self.since.is_none() {
+            self.since = Some(Instant::now());
+            self.slot.meter.set_engaged(true);
+        }
+        Some(arrival)
+    }
+
+    /// The worker has nothing in hand, so the time from here on is not the cost of any item.
+    pub fn rest(&mut self) {
+        if self.since.take().is_some() {
+            self.slot.meter.set_engaged(false);
+        }
+    }
+
+    /// Notes that `items` are done. `downstream` is how long the targets will need for what they
+    /// gave: a fast worker before a slow one must keep a short queue too.
+    pub fn advance(&mut self, items: usize, now: Instant, downstream: Duration) {
+        let Some(since) = &mut self.since else { return };
+        let taken = now.saturating_duration_since(std::mem::replace(since, now));
+        self.slot.inbox.set_item_budget(self.pace.record(items, taken.max(downstream)));
+        self.slot.meter.beats.add(u64::from(items > 0));
+    }
+
+    /// How many items to handle before looking up: a few milliseconds' worth.
+    pub fn stride(&self) -> usize {
+        (self.slot.inbox.item_budget() / 16).clamp(1, 8192)
+    }
+}

@@ -1,0 +1,112 @@
+//! One sender's connection to the workers of one target.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use brisa_topology::Routing;
+
+use super::pace::QUEUED_WORK;
+use super::{AnyBatch, Batch, Bell, Inbox, Message, Signal, Work};
+use crate::tasks::Slot;
+
+/// Runs a fused target on the sender's thread, in place of waking it.
+pub(crate) type Lender = Box<dyn Fn() + Send + Sync>;
+
+/// Batches larger than this gain nothing.
+const BATCH_ITEMS: usize = 2048;
+/// What one sender holds for one target, however many workers that has.
+const MOST_HELD_ITEMS: usize = 32_768;
+
+pub(crate) struct Link {
+    /// Each worker, with the number by which it knows this sender.
+    ends: Vec<(Arc<Slot>, usize)>,
+    routing: Routing,
+    input: usize,
+    to_each_key: bool,
+    lender: Option<Lender>,
+}
+
+impl Link {
+    pub fn new(targets: &[Arc<Slot>], routing: Routing, input: usize) -> Self {
+        let ends = targets.iter().map(|slot| (slot.clone(), slot.inbox.add_sender())).collect();
+        Self { ends, routing, input, to_each_key: false, lender: None }
+    }
+
+    pub fn visiting_keys(self, to_each_key: bool) -> Self {
+        Self { to_each_key, ..self }
+    }
+
+    pub fn fused(self, lender: Lender) -> Self {
+        Self { lender: Some(lender), ..self }
+    }
+
+    pub fn width(&self) -> usize {
+        self.ends.len()
+    }
+
+    pub fn slot(&self, worker: usize) -> &Slot {
+        &self.ends[worker].0
+    }
+
+    fn inboxes(&self) -> impl Iterator<Item = &Inbox> {
+        self.ends.iter().map(|(slot, _)| &slot.inbox)
+    }
+
+    /// Moves the contents of `batch` to one worker.
+    pub fn send<T: Send + Sync + 'static>(&self, worker: usize, batch: &mut Batch<T>) {
+        self.send_packed(worker, self.slot(worker).inbox.pack(batch));
+    }
+
+    pub fn send_packed(&self, worker: usize, batch: Arc<dyn AnyBatch>) {
+        let work = Work { batch, input: self.input, to_each_key: self.to_each_key, cursor: 0 };
+        self.deliver(worker, Message::Work(work));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        for (worker, &(_, sender)) in self.ends.iter().enumerate() {
+            self.deliver(worker, Message::Signal { sender, signal });
+        }
+    }
+
+    fn deliver(&self, worker: usize, message: Message) {
+        let inbox = &self.slot(worker).inbox;
+        inbox.push(message);
+        match &self.lender {
+            Some(lend) => lend(),
+            None => inbox.bell.ring(),
+        }
+    }
+
+    /// If there is no room, `sender` rings when there may be.
+    pub fn has_room(&self, sender: &Arc<Bell>) -> bool {
+        match self.routing {
+            Routing::Random => {
+                self.inboxes().any(|inbox| !inbox.is_full())
+                    || self.inboxes().any(|inbox| inbox.has_room(sender))
+            }
+            _ => self.inboxes().all(|inbox| inbox.has_room(sender)),
+        }
+    }
+
+    fn least_budget(&self) -> usize {
+        self.inboxes().map(Inbox::item_budget).min().unwrap_or(1)
+    }
+
+    /// How many items of `weight` bytes to gather before sending: a quarter of a queue.
+    pub fn appetite(&self, weight: usize) -> usize {
+        let by_bytes = (self.slot(0).inbox.byte_budget / 4 / weight.max(1)).min(BATCH_ITEMS);
+        let by_time = self.least_budget() / 4;
+        let shares = if self.routing.is_keyed() { self.width() } else { 1 };
+        // One hot key could send everything to one worker, so time counts for few shares.
+        (by_bytes * shares).min(by_time * shares.min(8)).clamp(1, MOST_HELD_ITEMS)
+    }
+
+    /// How long the workers will need for `items`.
+    pub fn cost(&self, items: usize) -> Duration {
+        let budget = match self.routing {
+            Routing::All => self.least_budget(),
+            _ => self.inboxes().map(Inbox::item_budget).sum(),
+        };
+        QUEUED_WORK.mul_f64(items as f64 / budget as f64)
+    }
+}

@@ -1,0 +1,24 @@
+//! How items get from one worker to the next: in batches, through bounded queues.
+//!
+//! A worker fills an [`Outlet`]. Each of its routes divides the batch over a [`Link`] to the
+//! target's inboxes, and each target empties its [`Inbox`] through an [`Intake`].
+
+mod batch;
+mod bell;
+mod bridge;
+mod inbox;
+mod intake;
+mod link;
+mod outlet;
+mod pace;
+mod route;
+mod watermarks;
+
+pub(crate) use batch::{AnyBatch, Batch, Render, Stamp};
+pub(crate) use bell::Bell;
+pub(crate) use bridge::{Bridge, Convert};
+pub(crate) use inbox::{Inbox, Message, Signal};
+pub(crate) use intake::{Arrival, Intake, Work};
+pub(crate) use link::{Lender, Link};
+pub(crate) use outlet::{AnyOutlet, Outlet, Outlets};
+pub(crate) use route::{AnyRoute, Route, ToAll, ToAny, ToOwner};

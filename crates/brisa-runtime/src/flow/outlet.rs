@@ -1,0 +1,204 @@
+//! Where a worker's output gathers until it is sent.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::{AnyBatch, Batch, Bell, Link, Route, Signal, Stamp};
+use crate::api::Time;
+use crate::define::ItemType;
+
+/// One output of one worker, with a route and a link for each target.
+pub(crate) struct Outlet<T> {
+    name: &'static str,
+    pub buffer: Batch<T>,
+    /// The size of batch that the targets want.
+    limit: usize,
+    wires: Vec<(Box<dyn Route<T>>, Link)>,
+    share: fn(&T) -> T,
+    next_weighing: Option<Instant>,
+}
+
+/// The batch size of an output that goes nowhere.
+const UNWIRED_LIMIT: usize = 1024;
+
+impl<T: Send + Sync + 'static> Outlet<T> {
+    pub fn new(
+        name: &'static str,
+        item: &ItemType<T>,
+        wires: Vec<(Box<dyn Route<T>>, Link)>,
+    ) -> Self {
+        let buffer = Batch::new(item.render);
+        Self { name, buffer, limit: 1, wires, share: item.share, next_weighing: None }
+    }
+
+    pub fn limit(&self) -> usize {
+        self.limit
+    }
+
+    /// Gives whether it is time to send.
+    #[inline(always)]
+    pub fn push(&mut self, item: T, stamp: Option<&Stamp>) -> bool {
+        self.buffer.push(item, stamp);
+        self.buffer.items.len() >= self.limit
+    }
+
+    /// Rust cannot tell what a value holds on the heap, so the length of a sample's JSON stands in
+    /// for that. Sampling takes half a percent of the time at most.
+    fn weigh(&mut self) {
+        let start = Instant::now();
+        if self.next_weighing.is_some_and(|next| start < next) {
+            return;
+        }
+        let Batch { items, render, weight, .. } = &mut self.buffer;
+        let mut json = Vec::new();
+        let sample = items.iter().step_by(items.len().div_ceil(8));
+        let count = sample.map(|item| render(item, &mut json)).count();
+        // An estimate falls slowly, since the next large item may be on its way.
+        *weight = (size_of::<T>() + json.len() / count).max(*weight / 4 * 3);
+        self.next_weighing = Some(start + start.elapsed() * 200);
+    }
+}
+
+pub(crate) trait AnyOutlet: Any + Send {
+    /// Empty for the main output.
+    fn name(&self) -> &'static str;
+    fn len(&self) -> usize;
+    fn is_full(&self) -> bool;
+    /// Sets the time of the unstamped items that follow.
+    fn begin(&mut self, arrival: Time);
+    /// Sends what has gathered, and gives how long the slowest target will need for it.
+    fn send(&mut self) -> Duration;
+    fn signal(&self, signal: Signal);
+    fn has_room(&self, sender: &Arc<Bell>) -> bool;
+}
+
+impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
+    fn name(&self) -> &'static str {
+        self.name
+    }
+
+    fn len(&self) -> usize {
+        self.buffer.items.len()
+    }
+
+    fn is_full(&self) -> bool {
+        self.len() >= self.limit
+    }
+
+    fn begin(&mut self, arrival: Time) {
+        // Items that arrived a moment apart share the later time, which no watermark has passed.
+        let held = if self.len() == 0 { Time::MIN } else { self.buffer.arrival };
+        self.buffer.arrival = held.max(arrival);
+    }
+
+    fn send(&mut self) -> Duration {
+        let items = self.len();
+        if std::mem::needs_drop::<T>() {
+            self.weigh();
+        }
+        self.buffer.seal();
+        match self.wires.split_last_mut() {
+            Some(((route, link), others)) => {
+                for (route, link) in others {
+                    route.send(&mut self.buffer.copy(self.share), link);
+                }
+                route.send(&mut self.buffer, link);
+            }
+            None => self.buffer.clear(),
+        }
+        let links = || self.wires.iter().map(|(_, link)| link);
+        let appetites = links().map(|link| link.appetite(self.buffer.weight));
+        self.limit = appetites.min().unwrap_or(UNWIRED_LIMIT);
+        links().map(|link| link.cost(items)).max().unwrap_or_default()
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.wires.iter().for_each(|(_, link)| link.signal(signal));
+    }
+
+    fn has_room(&self, sender: &Arc<Bell>) -> bool {
+        self.wires.iter().all(|(_, link)| link.has_room(sender))
+    }
+}
+
+/// All outputs of one worker, the main one first.
+pub(crate) struct Outlets {
+    list: Vec<Box<dyn AnyOutlet>>,
+    /// When the oldest unsent item was first seen.
+    held_since: Option<Instant>,
+    sent: u64,
+    cost: Duration,
+}
+
+/// A busy worker that seldom emits still sends within this time.
+const LONGEST_HOLD: Duration = Duration::from_millis(1);
+
+impl Outlets {
+    pub fn new(list: Vec<Box<dyn AnyOutlet>>) -> Self {
+        Self { list, held_since: None, sent: 0, cost: Duration::ZERO }
+    }
+
+    /// The main outlet, and the further ones.
+    pub fn split<T: 'static>(&mut self) -> (&mut Outlet<T>, &mut [Box<dyn AnyOutlet>]) {
+        let (main, further) = self.list.split_first_mut().expect("a worker has a main output");
+        ((&mut **main as &mut dyn Any).downcast_mut().expect("it has the worker's type"), further)
+    }
+
+    pub fn main<T: 'static>(&mut self) -> &mut Outlet<T> {
+        self.split().0
+    }
+
+    pub fn named<T: 'static>(&mut self, name: &str) -> Option<&mut Outlet<T>> {
+        let outlet = self.list.iter_mut().find(|outlet| outlet.name() == name)?;
+        (&mut **outlet as &mut dyn Any).downcast_mut()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.list.iter().all(|outlet| outlet.len() == 0)
+    }
+
+    pub fn begin(&mut self, arrival: Time) {
+        self.list.iter_mut().for_each(|outlet| outlet.begin(arrival));
+    }
+
+    /// If there is no room, `sender` rings when there may be.
+    pub fn has_room(&self, sender: &Arc<Bell>) -> bool {
+        self.list.iter().all(|outlet| outlet.has_room(sender))
+    }
+
+    pub fn send(&mut self) {
+        for outlet in self.list.iter_mut().filter(|outlet| outlet.len() > 0) {
+            self.sent += outlet.len() as u64;
+            self.cost += outlet.send();
+        }
+        self.held_since = None;
+    }
+
+    /// Sends if a batch is full, or an item has been held for long.
+    pub fn send_if_due(&mut self, now: Instant) {
+        if self.is_empty() {
+            return;
+        }
+        let overdue = now - *self.held_since.get_or_insert(now) >= LONGEST_HOLD;
+        if overdue || self.list.iter().any(|outlet| outlet.is_full()) {
+            self.send();
+        }
+    }
+
+    /// Sends what has gathered, and then the signal.
+    pub fn signal(&mut self, signal: Signal) {
+        self.send();
+        self.list.iter().for_each(|outlet| outlet.signal(signal));
+    }
+
+    /// How many items were sent since the last call.
+    pub fn take_sent(&mut self) -> u64 {
+        std::mem::take(&mut self.sent)
+    }
+
+    /// How long the targets will need for what was sent since the last call.
+    pub fn take_cost(&mut self) -> Duration {
+        std::mem::take(&mut self.cost)
+    }
+}

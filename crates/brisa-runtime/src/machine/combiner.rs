@@ -1,0 +1,121 @@
+//! The machine that runs a merging worker beside a sender, and sends only what changed.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Env, Keeper, Machine, Mishap};
+use crate::api::{Error, Time, Worker};
+use crate::flow::{Outlets, Work};
+use crate::state::Clock;
+use crate::tasks::Trouble;
+
+/// The name of the outlet for items that were not combined. The main outlet takes the parts.
+pub(crate) const PASSED_ON: &str = "passed on";
+/// The longest that an update waits here.
+const LINGER: Duration = Duration::from_millis(100);
+/// Fewer keys than this are too few to tell whether keys repeat.
+const FEWEST_KEYS_TO_JUDGE: usize = 1024;
+/// After finding that keys do not repeat, this many times as many items are passed on.
+const BYPASS_FACTOR: usize = 64;
+
+pub(crate) struct Combiner<W: Worker> {
+    keeper: Keeper<W>,
+    /// What the worker sees. Its outlets lead nowhere and must stay empty.
+    inner: Env,
+    most_keys: usize,
+    /// Items since the last release.
+    absorbed: usize,
+    /// Items to pass on before combining is tried again.
+    bypass: usize,
+    release_at: Option<Time>,
+}
+
+pub(super) fn misuse() -> Error {
+    Error::fatal(
+        "with `combine`, `process` may only update its state: not emit, set a timer or retire",
+    )
+}
+
+impl<W: Worker> Combiner<W> {
+    /// `siblings` is how many combiners share the stage's memory.
+    pub fn new(mut keeper: Keeper<W>, unwired: Outlets, siblings: usize) -> Self {
+        keeper.partial = true;
+        let most_keys = ((1 << 20) / siblings).clamp(1 << 12, 1 << 17);
+        Self {
+            keeper,
+            inner: Env::new(unwired),
+            most_keys,
+            absorbed: 0,
+            bypass: 0,
+            release_at: None,
+        }
+    }
+
+    fn pass_on(&mut self, work: &mut Work, env: &mut Env) {
+        let batch = Arc::get_mut(&mut work.batch).and_then(|batch| batch.typed_mut::<W::In>());
+        let batch = batch.expect("a combiner's batches are its own");
+        self.bypass = self.bypass.saturating_sub(batch.items.len());
+        let outlet = env.outlets.named::<W::In>(PASSED_ON).expect("a combiner has this outlet");
+        std::mem::swap(&mut outlet.buffer, batch);
+        env.outlets.send();
+    }
+}
+
+impl<W: Worker> Machine for Combiner<W> {
+    fn start(&mut self, _: &mut Env) -> Result<(), Mishap> {
+        self.keeper.start(&mut self.inner)
+    }
+
+    fn handle(&mut self, work: &mut Work, most: usize, env: &mut Env) -> Result<(), Mishap> {
+        if self.bypass > 0 && work.cursor == 0 && self.keeper.states.table.len() == 0 {
+            self.pass_on(work, env);
+            return Ok(());
+        }
+        let first = work.cursor;
+        self.inner.moment = env.moment;
+        let outcome = self.keeper.handle(work, most, &mut self.inner);
+        env.handled += std::mem::take(&mut self.inner.handled);
+        if !self.inner.outlets.is_empty() || !self.keeper.timers.is_empty() {
+            return Err(Trouble::Error(misuse()).into());
+        }
+        self.absorbed += work.cursor - first;
+        self.release_at.get_or_insert(env.moment.now + LINGER);
+        if work.remaining() == 0
+            && (self.bypass > 0 || self.keeper.states.table.len() >= self.most_keys)
+        {
+            self.release(env);
+        }
+        outcome
+    }
+
+    fn next_timer(&self, clock: Clock) -> Option<Time> {
+        self.release_at.filter(|_| clock == Clock::Wall)
+    }
+
+    fn fire(&mut self, _: Clock, _: usize, env: &mut Env) -> Result<(), Mishap> {
+        self.release(env);
+        Ok(())
+    }
+
+    fn finish(&mut self, _: usize, _: &mut Env) -> Result<usize, Mishap> {
+        Ok(0)
+    }
+
+    fn release(&mut self, env: &mut Env) {
+        let table = &mut self.keeper.states.table;
+        if table.len() >= FEWEST_KEYS_TO_JUDGE && self.absorbed < table.len() * 3 / 2 {
+            self.bypass = table.len() * BYPASS_FACTOR;
+        }
+        (self.absorbed, self.release_at) = (0, None);
+        env.outlets.begin(self.inner.moment.arrival);
+        let parts = &mut env.outlets.main::<(W::Key, W::State)>().buffer.items;
+        table.drain(|key, state| parts.push((key, state)));
+        // Parts must leave before any later item is passed on.
+        env.outlets.send();
+    }
+
+    fn states(&self) -> &dyn Any {
+        self.keeper.states()
+    }
+}

@@ -1,0 +1,80 @@
+//! A [`Worker`](crate::Worker) with its state and timers, as a plain state machine.
+//!
+//! Nothing here waits or reads a clock. The worker task drives a machine in a run, and the test kit
+//! drives the same one in tests.
+
+mod combiner;
+mod input;
+mod keeper;
+
+use std::any::Any;
+
+use crate::api::{Moment, Time};
+use crate::dead_letters::Letter;
+use crate::flow::{Outlets, Work};
+use crate::state::Clock;
+use crate::tasks::Trouble;
+pub(crate) use combiner::{Combiner, PASSED_ON};
+pub(crate) use input::{Broadcast, ByKey, Input, Merge};
+pub(crate) use keeper::{Inputs, Keeper, States};
+
+/// What a machine works in.
+pub(crate) struct Env {
+    pub outlets: Outlets,
+    pub moment: Moment,
+    /// Items handled without error, for the driver to collect.
+    pub handled: u64,
+}
+
+impl Env {
+    pub fn new(outlets: Outlets) -> Self {
+        let moment = Moment { now: Time::MIN, watermark: Time::MIN, arrival: Time::MIN };
+        Self { outlets, moment, handled: 0 }
+    }
+
+    pub fn time_on(&self, clock: Clock) -> Time {
+        match clock {
+            Clock::Wall => self.moment.now,
+            Clock::Event => self.moment.watermark,
+        }
+    }
+}
+
+/// A call that went wrong. Unless it asks for a retry, the machine has moved past its cause.
+pub(crate) struct Mishap {
+    pub trouble: Trouble,
+    /// The item or timer in hand.
+    pub letter: Option<Box<Letter>>,
+    /// In a dynamic stage: the key that panicked, and how many times in a row it has.
+    pub culprit: Option<(String, usize)>,
+}
+
+impl From<Trouble> for Mishap {
+    fn from(trouble: Trouble) -> Self {
+        Self { trouble, letter: None, culprit: None }
+    }
+}
+
+/// Each method does a bounded amount of work, and stops early when an outlet fills.
+pub(crate) trait Machine: Send {
+    /// Makes the worker's struct anew, and starts it.
+    fn start(&mut self, env: &mut Env) -> Result<(), Mishap>;
+
+    /// Handles up to `most` items of `work`.
+    fn handle(&mut self, work: &mut Work, most: usize, env: &mut Env) -> Result<(), Mishap>;
+
+    /// No timer on `clock` is due before this.
+    fn next_timer(&self, clock: Clock) -> Option<Time>;
+
+    /// Fires up to `most` of the timers that are due on `clock`.
+    fn fire(&mut self, clock: Clock, most: usize, env: &mut Env) -> Result<(), Mishap>;
+
+    /// Finishes up to `most` keys. Gives how many, which is 0 when none is left.
+    fn finish(&mut self, most: usize, env: &mut Env) -> Result<usize, Mishap>;
+
+    /// Puts whatever it holds back into the outlets, ahead of a signal or a drain.
+    fn release(&mut self, _env: &mut Env) {}
+
+    /// Its [`States`].
+    fn states(&self) -> &dyn Any;
+}

@@ -1,0 +1,170 @@
+//! Runs a [`Generator`], and pauses or stops it between batches.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::Mutex;
+
+use super::backoff::{Backoff, retrying};
+use super::guard::{guard, guard_async};
+use super::{Failure, Slot, Task, Trouble, Turn};
+use crate::api::{Emitter, Flow, Generator, Time};
+use crate::define::Factory;
+use crate::flow::{AnyBatch, Bell, Message, Outlets, Signal};
+
+/// The pause before a restart doubles up to this, so the default limit is reached in 10 s.
+const LONGEST_RESTART_PAUSE: Duration = Duration::from_millis(100);
+
+pub(crate) struct GeneratorTask<G: Generator>(Mutex<Driver<G>>);
+
+struct Driver<G: Generator> {
+    make: Factory<G>,
+    slot: Arc<Slot>,
+    outlets: Outlets,
+    out: Emitter<G::Out>,
+    /// As of the last batch that was delivered.
+    position: G::Position,
+    watermark: Time,
+    greatest_time: Time,
+    restart_pause: Duration,
+    /// Rung by targets that have room again. The inbox's bell is for drains and stops.
+    room: Arc<Bell>,
+}
+
+impl<G: Generator> GeneratorTask<G> {
+    pub fn build(make: Factory<G>, slot: Arc<Slot>, mut outlets: Outlets) -> Arc<dyn Task> {
+        Arc::new(Self(Mutex::new(Driver {
+            make,
+            out: Emitter::new(outlets.main().buffer.like(), slot.place.clone()),
+            slot,
+            outlets,
+            position: G::Position::default(),
+            watermark: Time::MIN,
+            greatest_time: Time::MIN,
+            restart_pause: Duration::ZERO,
+            room: Arc::default(),
+        })))
+    }
+}
+
+impl<G: Generator> Task for GeneratorTask<G> {
+    fn run(self: Arc<Self>) -> BoxFuture<'static, Failure> {
+        Box::pin(async move {
+            let mut driver = self.0.lock().await;
+            let slot = driver.slot.clone();
+            match until_stopped(&slot, driver.generate_all()).await {
+                Some(Ok(())) => {}
+                Some(Err(trouble)) => return driver.fail(trouble),
+                None => {
+                    // The call that was dropped may have taken items that nobody can read again.
+                    if size_of::<G::Position>() == 0 {
+                        driver.deliver();
+                    }
+                    slot.board.input_cut_short();
+                }
+            }
+            let end = Signal::End(driver.greatest_time);
+            driver.outlets.signal(end);
+            slot.board.worker_ended();
+            loop {
+                until_stopped(&slot, std::future::pending::<()>()).await;
+            }
+        })
+    }
+}
+
+/// Polls `work` except during a drain. Wherever it waits, all that it has delivered is sent, so a
+/// drain needs no more than that. Gives `None` if the generator is told to stop.
+async fn until_stopped<T>(slot: &Slot, work: impl Future<Output = T>) -> Option<T> {
+    let mut work = pin!(work);
+    loop {
+        while let Some(message) = slot.inbox.pop() {
+            match message {
+                Message::Flush(done) => _ = done.send(()),
+                Message::Stop => return None,
+                _ => unreachable!("a generator is no target"),
+            }
+        }
+        let unless_paused = std::future::poll_fn(|context| match slot.board.is_paused() {
+            true => Poll::Pending,
+            false => work.as_mut().poll(context),
+        });
+        tokio::select! {
+            biased;
+            () = slot.inbox.bell.wait() => {}
+            outcome = unless_paused => return Some(outcome),
+        }
+    }
+}
+
+impl<G: Generator> Driver<G> {
+    async fn generate_all(&mut self) -> Result<(), Trouble> {
+        if !self.restart_pause.is_zero() {
+            tokio::time::sleep(self.restart_pause).await;
+        }
+        let mut generator = guard(|| Ok((self.make)()))?;
+        let mut position = self.position.clone();
+        retrying!(generator.start(&position, &self.slot.place))?;
+        let (mut backoff, mut turn) = (Backoff::default(), Turn::new());
+        loop {
+            self.out.limit = self.outlets.main::<G::Out>().limit();
+            let call = async { generator.generate(&mut position, &mut self.out).await };
+            let outcome = guard_async(call).await;
+            if !matches!(outcome, Err(Trouble::Panic(_))) {
+                self.position.clone_from(&position);
+                self.deliver();
+            }
+            if backoff.unless_retry(outcome).await.transpose()? == Some(Flow::End) {
+                return Ok(());
+            }
+            while !self.outlets.has_room(&self.room) {
+                self.room.wait().await;
+                turn = Turn::new();
+            }
+            turn.yield_if_over().await;
+        }
+    }
+
+    fn deliver(&mut self) {
+        let (out, meter) = (&mut self.out, &self.slot.meter);
+        out.rejected.drain(..).for_each(|letter| self.slot.dead_letter(letter));
+        let count = out.batch.len() as u64;
+        if count > 0 {
+            out.batch.arrival = Time::now();
+            out.batch.seal();
+            let latest = out.batch.stamps.iter().map(|stamp| stamp.time).max();
+            self.greatest_time = self.greatest_time.max(latest.unwrap_or(out.batch.arrival));
+            let buffer = &mut self.outlets.main().buffer;
+            out.batch.weight = buffer.weight;
+            std::mem::swap(buffer, &mut out.batch);
+            out.delivered += count;
+            self.outlets.send();
+            self.restart_pause = Duration::ZERO;
+            meter.handled.add(count);
+            meter.emitted.add(count);
+        }
+        if out.watermark > self.watermark {
+            self.watermark = out.watermark;
+            self.outlets.signal(Signal::Watermark(self.watermark));
+        }
+        if let Some(progress) = out.progress.take() {
+            *meter.progress.lock() = Some(progress);
+        }
+    }
+
+    /// Forgets the batch that was being made, since the replacement will make it again.
+    fn fail(&mut self, trouble: Trouble) -> Failure {
+        self.out.batch.clear();
+        self.out.rejected.clear();
+        self.out.watermark = self.watermark;
+        if matches!(trouble, Trouble::Panic(_)) && self.restart_pause.is_zero() {
+            tracing::warn!("the generator {trouble}");
+        }
+        let doubled = (self.restart_pause * 2).max(Duration::from_millis(1));
+        self.restart_pause = doubled.min(LONGEST_RESTART_PAUSE);
+        trouble.into()
+    }
+}

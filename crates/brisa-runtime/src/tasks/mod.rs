@@ -1,0 +1,75 @@
+//! What a worker's actor runs: one loop for each of the four traits.
+//!
+//! A task and its [`Slot`] hold everything that must outlive a panic. An actor only borrows them.
+
+mod backoff;
+mod call;
+mod generator;
+mod guard;
+mod meter;
+mod sink;
+mod slot;
+mod worker;
+
+use std::any::Any;
+use std::fmt;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures_util::future::BoxFuture;
+
+pub(crate) use call::CallTask;
+pub(crate) use generator::GeneratorTask;
+pub(crate) use guard::{Trouble, guard, hush_guarded_panics};
+pub(crate) use meter::Meter;
+pub(crate) use sink::SinkTask;
+pub(crate) use slot::Slot;
+pub(crate) use worker::WorkerTask;
+
+pub(crate) trait Task: Any + Send + Sync {
+    /// Starts the worker and takes up where the last actor left off. It returns only to fail.
+    fn run(self: Arc<Self>) -> BoxFuture<'static, Failure>;
+}
+
+/// Why an actor fails, for its supervisor to act on.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    /// The worker can be replaced.
+    Panic {
+        message: String,
+        /// In a dynamic stage: the key that panicked, and how many times in a row it has.
+        culprit: Option<(String, usize)>,
+    },
+    Fatal(String),
+    OutputClosed,
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Panic { message, .. } | Self::Fatal(message) => f.write_str(message),
+            Self::OutputClosed => f.write_str("the output was closed"),
+        }
+    }
+}
+
+impl std::error::Error for Failure {}
+
+/// How long a busy task keeps its thread before others get a turn.
+const SLICE: Duration = Duration::from_micros(500);
+
+/// Shares a thread among tasks whose awaits may never wait.
+struct Turn(Instant);
+
+impl Turn {
+    fn new() -> Self {
+        Self(Instant::now())
+    }
+
+    async fn yield_if_over(&mut self) {
+        if self.0.elapsed() >= SLICE {
+            tokio::task::yield_now().await;
+            *self = Self::new();
+        }
+    }
+}

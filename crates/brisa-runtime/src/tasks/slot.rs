@@ -1,0 +1,31 @@
+//! A worker's fixed address, which its senders keep while actors come and go.
+
+use std::sync::Arc;
+
+use super::Meter;
+use crate::api::Place;
+use crate::dead_letters::Letter;
+use crate::flow::Inbox;
+use crate::tree::Board;
+
+pub(crate) struct Slot {
+    pub place: Place,
+    pub inbox: Inbox,
+    pub meter: Meter,
+    pub board: Arc<Board>,
+    pub span: tracing::Span,
+    /// Whether it runs on a thread of its own.
+    pub blocking: bool,
+}
+
+impl Slot {
+    /// If the letter cannot be written, the run fails rather than lose the item in silence.
+    pub fn dead_letter(&self, letter: Letter) {
+        self.meter.dead_letters.add(1);
+        let file = &self.board.dead_letters;
+        if let Err(error) = self.span.in_scope(|| file.write(&self.place, &letter)) {
+            self.board
+                .fail(format!("cannot write dead letters to {}: {error}", file.path().display()));
+        }
+    }
+}

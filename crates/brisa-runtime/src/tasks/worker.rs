@@ -1,0 +1,303 @@
+//! Drives a [`Machine`]: feeds it from the inbox, fires its timers, and sends what it emits.
+
+use std::any::Any;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures_util::future::BoxFuture;
+use tokio::sync::Mutex;
+
+use super::backoff::Backoff;
+use super::{Failure, SLICE, Slot, Task, Trouble};
+use crate::api::Time;
+use crate::flow::{Arrival, Intake, Lender, Outlets, Signal, Work};
+use crate::machine::{Env, Machine, Mishap};
+use crate::state::Clock;
+
+/// How many timers fire before the worker looks up.
+const TIMERS_AT_ONCE: usize = 64;
+
+/// The lock is held for a turn: by the actor, by a sender that lends its thread, or by a query.
+pub(crate) struct WorkerTask(Mutex<Driver>);
+
+impl WorkerTask {
+    pub fn new(machine: Box<dyn Machine>, slot: Arc<Slot>, outlets: Outlets) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(Driver {
+            machine,
+            env: Env::new(outlets),
+            intake: Intake::new(slot.clone()),
+            slot,
+            life: Life::Vacant,
+            doing: Doing::Nothing,
+            retry_at: None,
+            backoff: Backoff::default(),
+            alarm: None,
+        })))
+    }
+
+    /// Fusion: `sender` takes this worker's turn itself, while the batch is in its cache. Whatever
+    /// it cannot finish on the spot, a panic included, is left to the worker's own actor.
+    pub fn lender(self: Arc<Self>, slot: Arc<Slot>, sender: Arc<Slot>) -> Lender {
+        Box::new(move || {
+            let Ok(mut driver) = self.0.try_lock() else { return slot.inbox.bell.ring() };
+            let mut needs_actor = true;
+            sender.meter.lending_thread(|| {
+                needs_actor =
+                    slot.meter.holding_thread(|| slot.span.in_scope(|| driver.lent_turn()));
+            });
+            drop(driver);
+            if needs_actor {
+                slot.inbox.bell.ring();
+            }
+        })
+    }
+
+    /// Looks at the worker's states between two turns, however long its queue is.
+    pub async fn inspect<T>(&self, look: impl FnOnce(&dyn Any) -> T) -> T {
+        look(self.0.lock().await.machine.states())
+    }
+
+    async fn serve(&self) -> Result<std::convert::Infallible, Failure> {
+        let bell = {
+            let mut driver = self.0.lock().await;
+            driver.life = Life::Starting;
+            driver.slot.inbox.bell.clone()
+        };
+        loop {
+            let next = self.0.lock().await.own_turn()?;
+            match next {
+                Next::Busy => tokio::task::yield_now().await,
+                Next::Wait(None) => bell.wait().await,
+                Next::Wait(Some(until)) => {
+                    let _ = tokio::time::timeout(until.since(Time::now()), bell.wait()).await;
+                }
+            }
+        }
+    }
+}
+
+impl Task for WorkerTask {
+    fn run(self: Arc<Self>) -> BoxFuture<'static, Failure> {
+        Box::pin(async move { self.serve().await.unwrap_err() })
+    }
+}
+
+enum Life {
+    /// No actor has the slot.
+    Vacant,
+    Starting,
+    Running,
+    /// It failed on a sender's thread, and its actor has yet to hear.
+    Failed(Failure),
+}
+
+enum Doing {
+    Nothing,
+    Work(Work),
+    /// Firing the timers that this has made due, before it is passed on.
+    Signal(Signal),
+    Finishing,
+    Ended,
+}
+
+#[derive(Clone, Copy)]
+enum Next {
+    Busy,
+    /// For the bell, or until this time.
+    Wait(Option<Time>),
+}
+
+struct Driver {
+    machine: Box<dyn Machine>,
+    env: Env,
+    intake: Intake,
+    slot: Arc<Slot>,
+    life: Life,
+    doing: Doing,
+    retry_at: Option<Time>,
+    backoff: Backoff,
+    /// When the sleeping actor will wake by itself.
+    alarm: Option<Time>,
+}
+
+impl Driver {
+    fn own_turn(&mut self) -> Result<Next, Failure> {
+        let next = match std::mem::replace(&mut self.life, Life::Vacant) {
+            Life::Failed(failure) => return Err(failure),
+            life => {
+                self.life = life;
+                self.turn().inspect_err(|_| self.life = Life::Vacant)?
+            }
+        };
+        self.alarm = if let Next::Wait(until) = next { until } else { None };
+        Ok(next)
+    }
+
+    /// Gives whether the actor must be woken.
+    fn lent_turn(&mut self) -> bool {
+        if !matches!(self.life, Life::Running) {
+            return true;
+        }
+        match self.turn() {
+            Ok(Next::Wait(until)) => {
+                until.is_some_and(|at| self.alarm.is_none_or(|alarm| at < alarm))
+            }
+            Ok(Next::Busy) => true,
+            Err(failure) => {
+                self.life = Life::Failed(failure);
+                true
+            }
+        }
+    }
+
+    fn turn(&mut self) -> Result<Next, Failure> {
+        let began = Instant::now();
+        let outcome = loop {
+            self.env.moment.now = Time::now();
+            let mut done = 0;
+            let next = self.step(&mut done).or_else(|mishap| self.recover(mishap));
+            if !matches!(next, Ok(Next::Busy)) {
+                self.env.outlets.send();
+                break next;
+            }
+            let now = Instant::now();
+            self.env.outlets.send_if_due(now);
+            self.intake.advance(done, now, self.env.outlets.take_cost());
+            if now - began >= SLICE {
+                break next;
+            }
+        };
+        self.publish_counts();
+        outcome
+    }
+
+    /// Does the most pressing thing, a bounded amount of it. `done` counts the items.
+    fn step(&mut self, done: &mut usize) -> Result<Next, Mishap> {
+        if self.retry_at.is_some_and(|at| self.env.moment.now < at) {
+            return Ok(Next::Wait(self.retry_at));
+        }
+        self.retry_at = None;
+        if matches!(self.life, Life::Starting) {
+            self.machine.start(&mut self.env)?;
+            self.life = Life::Running;
+        }
+        if !self.env.outlets.has_room(&self.slot.inbox.bell) {
+            return Ok(Next::Wait(None));
+        }
+        // Timers and items alternate, so that neither can starve the other.
+        self.fire_due(Clock::Wall)?;
+        if self.fire_due(Clock::Event)? {
+            *done = 1;
+            return Ok(Next::Busy);
+        }
+        if matches!(self.doing, Doing::Nothing | Doing::Ended) && !self.take_next() {
+            self.intake.rest();
+            return Ok(Next::Wait(self.next_timer(Clock::Wall)));
+        }
+        match &mut self.doing {
+            Doing::Work(work) => {
+                let before = work.remaining();
+                let outcome = self.machine.handle(work, self.intake.stride(), &mut self.env);
+                *done = before - work.remaining();
+                if work.remaining() == 0
+                    && let Doing::Work(work) = std::mem::replace(&mut self.doing, Doing::Nothing)
+                {
+                    self.slot.inbox.recycle(work.batch);
+                }
+                outcome?;
+            }
+            &mut Doing::Signal(signal) => self.pass_on(signal),
+            Doing::Finishing => *done = self.finish()?,
+            Doing::Nothing | Doing::Ended => {}
+        }
+        self.backoff = Backoff::default();
+        Ok(Next::Busy)
+    }
+
+    fn next_timer(&self, clock: Clock) -> Option<Time> {
+        let over = matches!(self.doing, Doing::Finishing | Doing::Ended);
+        // A drained stage must stay quiet until the drain is over.
+        let held = clock == Clock::Wall && self.slot.board.is_paused();
+        self.machine.next_timer(clock).filter(|_| !over && !held)
+    }
+
+    fn is_due(&self, clock: Clock) -> bool {
+        self.next_timer(clock).is_some_and(|due| due <= self.env.time_on(clock))
+    }
+
+    fn fire_due(&mut self, clock: Clock) -> Result<bool, Mishap> {
+        let due = self.is_due(clock);
+        if due {
+            self.machine.fire(clock, TIMERS_AT_ONCE, &mut self.env)?;
+        }
+        Ok(due)
+    }
+
+    /// Gives whether the inbox held anything.
+    fn take_next(&mut self) -> bool {
+        match self.intake.next() {
+            None => return false,
+            Some(Arrival::Work(work)) => self.doing = Doing::Work(work),
+            Some(Arrival::Signal(signal @ (Signal::Watermark(time) | Signal::End(time)))) => {
+                self.env.moment.watermark = self.env.moment.watermark.max(time);
+                self.doing = Doing::Signal(signal);
+            }
+            Some(Arrival::Flush(done)) => {
+                self.send_everything();
+                let _ = done.send(());
+            }
+            Some(Arrival::Close(..)) => unreachable!("only sinks are closed"),
+        }
+        true
+    }
+
+    fn pass_on(&mut self, signal: Signal) {
+        if self.is_due(Clock::Event) {
+            return;
+        }
+        self.send_everything();
+        self.doing = match signal {
+            Signal::Watermark(_) => {
+                self.env.outlets.signal(signal);
+                Doing::Nothing
+            }
+            Signal::End(_) => Doing::Finishing,
+        };
+    }
+
+    fn finish(&mut self) -> Result<usize, Mishap> {
+        let finished = self.machine.finish(self.intake.stride(), &mut self.env)?;
+        if finished == 0 {
+            self.send_everything();
+            self.env.outlets.signal(Signal::End(self.env.moment.watermark));
+            self.doing = Doing::Ended;
+            self.slot.board.worker_ended();
+        }
+        Ok(finished)
+    }
+
+    fn send_everything(&mut self) {
+        self.machine.release(&mut self.env);
+        self.env.outlets.send();
+        self.publish_counts();
+    }
+
+    fn publish_counts(&mut self) {
+        self.slot.meter.handled.add(std::mem::take(&mut self.env.handled));
+        self.slot.meter.emitted.add(self.env.outlets.take_sent());
+    }
+
+    fn recover(&mut self, Mishap { trouble, letter, culprit }: Mishap) -> Result<Next, Failure> {
+        if trouble.is_retry() {
+            self.retry_at = Some(Time::now() + self.backoff.next(&trouble));
+            return Ok(Next::Busy);
+        }
+        let refused = letter.filter(|_| trouble.refuses_item());
+        let goes_on = refused.map(|letter| self.slot.dead_letter(*letter)).is_some();
+        match trouble {
+            Trouble::Panic(message) => Err(Failure::Panic { message, culprit }),
+            Trouble::Error(_) if goes_on => Ok(Next::Busy),
+            trouble => Err(trouble.into()),
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! What every worker of a run shares.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use tokio::sync::watch;
+
+use crate::dead_letters::DeadLetters;
+
+/// How near the run is to its end.
+#[derive(Clone, Default)]
+pub(crate) struct Status {
+    /// Workers whose input has not ended.
+    pub open_workers: usize,
+    pub stop_requested: bool,
+    /// A generator was stopped before its input ended.
+    pub cut_short: bool,
+    pub output_closed: bool,
+    /// The first, which any other most likely follows from.
+    pub failure: Option<String>,
+}
+
+impl Status {
+    pub fn is_ending_early(&self) -> bool {
+        self.stop_requested || self.output_closed || self.failure.is_some()
+    }
+}
+
+pub(crate) struct Board {
+    pub dead_letters: DeadLetters,
+    status: watch::Sender<Status>,
+    paused: AtomicBool,
+}
+
+impl Board {
+    pub fn new(dead_letters: DeadLetters) -> Self {
+        Self { dead_letters, status: watch::Sender::default(), paused: AtomicBool::new(false) }
+    }
+
+    pub fn status(&self) -> Status {
+        self.status.borrow().clone()
+    }
+
+    pub async fn wait_for(&self, condition: impl Fn(&Status) -> bool) -> Status {
+        let mut status = self.status.subscribe();
+        status.wait_for(condition).await.expect("the sender is right here").clone()
+    }
+
+    /// While a drain lasts, generators and clock timers rest.
+    pub fn is_paused(&self) -> bool {
+        self.paused.load(Ordering::Acquire)
+    }
+
+    pub fn set_paused(&self, paused: bool) {
+        self.paused.store(paused, Ordering::Release);
+    }
+
+    pub fn add_worker(&self) {
+        self.status.send_modify(|status| status.open_workers += 1);
+    }
+
+    pub fn worker_ended(&self) {
+        self.status.send_modify(|status| status.open_workers -= 1);
+    }
+
+    pub fn request_stop(&self) {
+        self.status.send_modify(|status| status.stop_requested = true);
+    }
+
+    pub fn input_cut_short(&self) {
+        self.status.send_modify(|status| status.cut_short = true);
+    }
+
+    /// A sink has lost its reader, and will never hear the end of its input.
+    pub fn output_closed(&self) {
+        self.status.send_modify(|status| {
+            status.output_closed = true;
+            status.open_workers -= 1;
+        });
+    }
+
+    pub fn fail(&self, reason: String) {
+        self.status.send_modify(|status| _ = status.failure.get_or_insert(reason));
+    }
+}

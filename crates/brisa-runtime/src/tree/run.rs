@@ -1,0 +1,99 @@
+//! A wired topology: its stages, their slots, and their counts.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use brisa_topology::{Count, Kind};
+
+use super::Board;
+use crate::embed::Tap;
+use crate::report::{Report, StageReport};
+use crate::tasks::{Meter, Slot, Task};
+
+pub(crate) struct Run {
+    /// Each after those that feed it.
+    pub stages: Vec<Arc<Stage>>,
+    pub board: Arc<Board>,
+    pub taps: Vec<Tap>,
+    pub finite: bool,
+    pub shutdown_deadline: Duration,
+    pub began: Instant,
+    /// Drains take turns.
+    pub draining: tokio::sync::Mutex<()>,
+}
+
+pub(crate) struct Stage {
+    pub name: String,
+    pub kind: Kind,
+    pub worker: String,
+    pub count: Count,
+    pub restart_limit: usize,
+    pub is_sink: bool,
+    pub fused: bool,
+    /// One beside each sender, if the worker can merge.
+    pub combiners: Vec<Unit>,
+    pub workers: Vec<Unit>,
+}
+
+/// What one actor is given to run.
+#[derive(Clone)]
+pub(crate) struct Unit {
+    pub slot: Arc<Slot>,
+    pub task: Arc<dyn Task>,
+}
+
+impl Stage {
+    pub fn units(&self) -> impl Iterator<Item = &Unit> {
+        self.combiners.iter().chain(&self.workers)
+    }
+
+    fn report(&self) -> StageReport {
+        let total =
+            |count: fn(&Meter) -> u64| self.units().map(|unit| count(&unit.slot.meter)).sum();
+        StageReport {
+            name: self.name.clone(),
+            kind: self.kind,
+            worker: self.worker.clone(),
+            count: self.count,
+            handled: total(|meter| meter.handled.get()),
+            // What a combiner sends stays within the stage.
+            emitted: self.workers.iter().map(|unit| unit.slot.meter.emitted.get()).sum(),
+            dead_letters: total(|meter| meter.dead_letters.get()),
+            restarts: total(|meter| meter.restarts.get()),
+            fused: self.fused,
+        }
+    }
+}
+
+impl Run {
+    /// Every slot, each after those that feed it.
+    pub fn slots(&self) -> impl Iterator<Item = &Slot> {
+        self.stages.iter().flat_map(|stage| stage.units()).map(|unit| &*unit.slot)
+    }
+
+    pub fn generators(&self) -> impl Iterator<Item = &Slot> {
+        let stages = self.stages.iter().filter(|stage| stage.kind == Kind::Generating);
+        stages.flat_map(|stage| &stage.workers).map(|unit| &*unit.slot)
+    }
+
+    pub fn report(&self) -> Report {
+        let share = |slot: &Slot| {
+            slot.meter
+                .progress
+                .lock()
+                .map(|(done, total)| (done as f64 / total.max(1) as f64).min(1.0))
+        };
+        let shares: Option<f64> = self.generators().map(share).sum();
+        let mut report = Report {
+            failure: self.board.status().failure,
+            stages: self.stages.iter().map(|stage| stage.report()).collect(),
+            elapsed: self.began.elapsed(),
+            progress: shares.map(|sum| sum / self.generators().count() as f64),
+            ..Report::default()
+        };
+        if report.dead_letters() > 0 {
+            report.dead_letter_file = Some(self.board.dead_letters.path().to_owned());
+        }
+        report
+    }
+}

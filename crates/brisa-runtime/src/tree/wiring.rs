@@ -1,0 +1,211 @@
+//! Builds the slots, links and tasks of a checked graph, and decides what is fused or combined.
+
+use std::any::Any;
+use std::sync::Arc;
+
+use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
+
+use super::{Board, Stage, Unit};
+use crate::api::Place;
+use crate::define::{Build, Combining, Plan, Port, Wire};
+use crate::flow::{Inbox, Link, Outlets};
+use crate::machine::PASSED_ON;
+use crate::state::Hashing;
+use crate::tasks::{Meter, Slot, Task, WorkerTask};
+
+/// Fused stages call each other, so a chain of them is cut here to bound the stack.
+const LONGEST_FUSED_CHAIN: usize = 32;
+/// A blocking dynamic stage gets this many threads for each data thread.
+const BLOCKING_HOSTS: usize = 8;
+
+pub(crate) fn wire(
+    graph: &Graph<Plan>,
+    board: &Arc<Board>,
+    threads: usize,
+    finite: bool,
+) -> Vec<Stage> {
+    let mut wiring = Wiring { graph, board, targets: Vec::new() };
+    let mut place = Place { finite, ..Place::default() };
+    for index in 0..graph.nodes.len() {
+        wiring.add_slots(index, threads, &mut place);
+    }
+    // Last first, since a sender needs the task of a target that is fused to it.
+    for index in (0..graph.nodes.len()).rev() {
+        wiring.add_tasks(index);
+    }
+    let stages = graph.nodes.iter().zip(wiring.targets).map(|(node, target)| Stage {
+        name: node.name.clone(),
+        kind: node.kind,
+        worker: node.worker.clone(),
+        count: node.count,
+        restart_limit: node.restart_limit,
+        is_sink: matches!(node.resolved.build, Build::Sink(_)),
+        fused: target.fused_depth > 0,
+        combiners: target.combiners,
+        workers: target.workers,
+    });
+    stages.collect()
+}
+
+struct Wiring<'a> {
+    graph: &'a Graph<Plan>,
+    board: &'a Arc<Board>,
+    targets: Vec<Target>,
+}
+
+/// A stage while it is being built.
+struct Target {
+    slots: Vec<Arc<Slot>>,
+    hashing: Hashing,
+    /// How many fused stages lead up to it, itself included.
+    fused_depth: usize,
+    /// How many workers send to it.
+    senders: usize,
+    combiners: Vec<Unit>,
+    workers: Vec<Unit>,
+}
+
+impl Wiring<'_> {
+    /// `place` carries what is shared across the run, and the next generator's number.
+    fn add_slots(&mut self, index: usize, threads: usize, place: &mut Place) {
+        let node = &self.graph.nodes[index];
+        let blocking = node.resolved.blocking;
+        place.stage = node.name.as_str().into();
+        place.key = node.key.as_slice().into();
+        place.dynamic = node.count == Count::Dynamic;
+        place.count = match node.count {
+            Count::Fixed(count) => count,
+            Count::Dynamic => threads * if blocking { BLOCKING_HOSTS } else { 1 },
+        };
+        let span = tracing::error_span!(parent: None, "stage", name = %node.name);
+        let slots = (0..place.count).map(|index| {
+            place.ordinal += u32::from(node.kind == Kind::Generating);
+            self.slot(Place { index, ..place.clone() }, place.count, span.clone(), blocking)
+        });
+        let slots = slots.collect();
+        let incoming: Vec<_> = self.graph.edges.iter().filter(|edge| edge.to == index).collect();
+        self.targets.push(Target {
+            slots,
+            hashing: Hashing::default(),
+            fused_depth: self.fused_depth(node, place.count, &incoming),
+            senders: incoming.iter().map(|edge| self.targets[edge.from].slots.len()).sum(),
+            combiners: Vec::new(),
+            workers: Vec::new(),
+        });
+    }
+
+    fn slot(&self, place: Place, peers: usize, span: tracing::Span, blocking: bool) -> Arc<Slot> {
+        self.board.add_worker();
+        let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
+        Arc::new(Slot { place, inbox, meter, board, span, blocking })
+    }
+
+    fn fused_depth(&self, node: &Node<Plan>, count: usize, incoming: &[&Edge]) -> usize {
+        let [Edge { from, routing: Routing::Random, .. }] = incoming else { return 0 };
+        let sender = &self.targets[*from];
+        let fuses = matches!(node.resolved.build, Build::Worker(..))
+            && node.signature.scope == Scope::Stateless
+            && !node.resolved.blocking
+            && count <= sender.slots.len()
+            && sender.fused_depth < LONGEST_FUSED_CHAIN;
+        if fuses { sender.fused_depth + 1 } else { 0 }
+    }
+
+    fn add_tasks(&mut self, index: usize) {
+        let graph = self.graph;
+        let plan = &graph.nodes[index].resolved;
+        let outgoing: Vec<_> = graph.edges.iter().filter(|edge| edge.from == index).collect();
+        for slot in self.targets[index].slots.clone() {
+            let outlets = plan.outputs.iter().enumerate().map(|(output, (name, port))| {
+                let edges = outgoing.iter().filter(|edge| edge.output == output);
+                port.outlet(name, edges.map(|edge| self.wire(edge, &slot, &**port)).collect())
+            });
+            let outlets = Outlets::new(outlets.collect());
+            let target = &mut self.targets[index];
+            let task = match &plan.build {
+                Build::Generator(build) | Build::Call(build) | Build::Sink(build) => {
+                    build(slot.clone(), outlets)
+                }
+                Build::Worker(build, _) => {
+                    let machine = build(slot.place.clone(), target.hashing.clone());
+                    WorkerTask::new(machine, slot.clone(), outlets)
+                }
+            };
+            target.workers.push(Unit { slot, task });
+        }
+    }
+
+    /// Connects one sending worker, which emits `given`, along `edge`.
+    fn wire(&mut self, edge: &Edge, sender: &Arc<Slot>, given: &dyn Port) -> Wire {
+        let node = &self.graph.nodes[edge.to];
+        let taken = &*node.resolved.inputs[edge.input];
+        let lent_to = match self.combining(edge) {
+            Some(combining) => Some(self.add_combiner(edge, combining)),
+            None => {
+                let Target { workers, fused_depth, .. } = &self.targets[edge.to];
+                (*fused_depth > 0).then(|| workers[sender.place.index % workers.len()].clone())
+            }
+        };
+        let target = &self.targets[edge.to];
+        let (route, link) = match lent_to {
+            Some(Unit { slot, task }) => {
+                let task = (task as Arc<dyn Any + Send + Sync>).downcast::<WorkerTask>();
+                let lender = task.expect("only workers fuse").lender(slot.clone(), sender.clone());
+                let route = taken.route(Routing::Random, 0, &slot.place, &target.hashing);
+                (route, Link::new(&[slot], Routing::Random, edge.input).fused(lender))
+            }
+            None => {
+                let (route, link) =
+                    target.direct(taken, edge.routing, edge.input, sender.place.index);
+                let visits = node.signature.all_visits_keys(node.count, &node.key);
+                (route, link.visiting_keys(edge.routing == Routing::All && visits))
+            }
+        };
+        match (given.shape(), taken.shape()) {
+            (given, taken) if given.id == taken.id => (route, link),
+            (given, _) if given.is_record => (taken.accept_records(route), link),
+            _ => (given.become_records(route), link),
+        }
+    }
+
+    fn add_combiner(&mut self, edge: &Edge, combining: &Combining) -> Unit {
+        let plan = &self.graph.nodes[edge.to].resolved;
+        let target = &self.targets[edge.to];
+        let owner = &target.slots[0];
+        let slot = self.slot(owner.place.clone(), target.senders, owner.span.clone(), false);
+        let onward = |name, port: &dyn Port, input| {
+            port.outlet(name, vec![target.direct(port, edge.routing, input, 0)])
+        };
+        let outlets = Outlets::new(vec![
+            onward("", &*combining.parts, plan.inputs.len()),
+            onward(PASSED_ON, &*plan.inputs[0], 0),
+        ]);
+        let unwired = plan.outputs.iter().map(|(name, port)| port.outlet(name, Vec::new()));
+        let machine = (combining.build)(
+            slot.place.clone(),
+            (Outlets::new(unwired.collect()), target.senders),
+        );
+        let task: Arc<dyn Task> = WorkerTask::new(machine, slot.clone(), outlets);
+        let unit = Unit { slot, task };
+        self.targets[edge.to].combiners.push(unit.clone());
+        unit
+    }
+}
+
+impl<'a> Wiring<'a> {
+    /// Parts can be merged only where it is clear whose state they belong to.
+    fn combining(&self, edge: &Edge) -> Option<&'a Combining> {
+        let node = &self.graph.nodes[edge.to];
+        let Build::Worker(_, Some(combining)) = &node.resolved.build else { return None };
+        let has_one_owner = node.signature.scope == Scope::PerKey || node.count == Count::Fixed(1);
+        let applies = edge.input == 0 && edge.routing != Routing::All && !node.resolved.blocking;
+        (has_one_owner && applies).then_some(combining)
+    }
+}
+
+impl Target {
+    fn direct(&self, port: &dyn Port, routing: Routing, input: usize, sender: usize) -> Wire {
+        let route = port.route(routing, sender, &self.slots[0].place, &self.hashing);
+        (route, Link::new(&self.slots, routing, input))
+    }
+}

@@ -1,0 +1,88 @@
+//! Everything that is refused before a topology runs.
+
+mod edges;
+mod files;
+mod order;
+mod stages;
+
+use crate::config::Config;
+use crate::diagnostics::{Diagnostics, Problem};
+use crate::graph::{Edge, Graph, Node};
+use crate::signature::Signature;
+use crate::stage::{Kind, Stage};
+use crate::topology::Topology;
+
+impl Topology {
+    /// Checks everything that can be known without running, and reports all problems together.
+    ///
+    /// `workers` lists what is registered. `resolve` gets an index into it and a stage's config.
+    pub fn check<T>(
+        &self,
+        workers: &[(Kind, &str)],
+        mut resolve: impl FnMut(usize, &Config) -> Result<(Signature, T), Vec<Problem>>,
+    ) -> Result<Graph<T>, Diagnostics> {
+        let mut check =
+            Check { stages: &self.stages, signatures: Vec::new(), problems: self.problems.clone() };
+        if self.stages.is_empty() && self.problems.is_empty() {
+            let problem = Problem::new("the topology has no stage", &None);
+            check.problems.push(problem.help("start with a `[generating.NAME]` table"));
+        }
+        let mut resolved = Vec::new();
+        for stage in &self.stages {
+            check.refuse_all(stage, stage.problems.clone());
+            let worker = check.find_worker(stage, workers).and_then(|index| {
+                resolve(index, &stage.config).map_err(|found| check.refuse_all(stage, found)).ok()
+            });
+            let (signature, worker) = worker.unzip();
+            check.signatures.push(signature);
+            resolved.push(worker);
+        }
+        check.each_stage();
+        check.files(self.path());
+        let (arrows, edges) = check.edges();
+        let order = check.order(&arrows);
+        if !check.problems.is_empty() {
+            return Err(Diagnostics::new(check.problems, self.source.clone()));
+        }
+
+        let mut rank = vec![0; order.len()];
+        let mut nodes = Vec::new();
+        for index in order {
+            let stage = &self.stages[index];
+            let worker = check.signatures[index].take().zip(resolved[index].take());
+            let (signature, resolved) = worker.expect("an unresolved worker is a problem");
+            rank[index] = nodes.len();
+            nodes.push(Node {
+                name: stage.name.value.clone(),
+                kind: stage.kind,
+                worker: stage.worker_name().to_owned(),
+                count: stage.count.value,
+                key: stage.key.value.clone(),
+                restart_limit: stage.restart_limit.value,
+                signature,
+                resolved,
+            });
+        }
+        let ranked = |edge: Edge| Edge { from: rank[edge.from], to: rank[edge.to], ..edge };
+        Ok(Graph { nodes, edges: edges.into_iter().map(ranked).collect() })
+    }
+}
+
+struct Check<'a> {
+    stages: &'a [Stage],
+    /// `None` where the worker or its config is wrong. Checks that need one are then left out.
+    signatures: Vec<Option<Signature>>,
+    problems: Vec<Problem>,
+}
+
+impl Check<'_> {
+    fn refuse(&mut self, stage: &Stage, problem: Problem) {
+        self.problems.push(problem.in_stage(&stage.name.value));
+    }
+
+    fn refuse_all(&mut self, stage: &Stage, problems: Vec<Problem>) {
+        for problem in problems {
+            self.refuse(stage, problem);
+        }
+    }
+}

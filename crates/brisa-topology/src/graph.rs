@@ -1,0 +1,87 @@
+//! A topology that has passed its check.
+
+use std::fmt::Write;
+
+use crate::signature::Signature;
+use crate::stage::{Count, Kind, Routing};
+
+/// Checked stages, in an order where each comes after those that feed it.
+#[derive(Debug)]
+pub struct Graph<T> {
+    /// The stages.
+    pub nodes: Vec<Node<T>>,
+    /// The wiring, by index into `nodes`.
+    pub edges: Vec<Edge>,
+}
+
+/// A checked stage.
+#[derive(Debug)]
+pub struct Node<T> {
+    /// The stage's name.
+    pub name: String,
+    /// Generating or processing.
+    pub kind: Kind,
+    /// The name that its worker is registered under.
+    pub worker: String,
+    /// How many workers it has.
+    pub count: Count,
+    /// The fields of its key, for records.
+    pub key: Vec<String>,
+    /// How many panics in a row end the run.
+    pub restart_limit: usize,
+    /// What its worker takes and gives.
+    pub signature: Signature,
+    /// Whatever the caller of the check made of the worker and its config.
+    pub resolved: T,
+}
+
+/// One output of a stage, wired to one input of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Edge {
+    /// The sending stage.
+    pub from: usize,
+    /// An index into the sender's outputs.
+    pub output: usize,
+    /// The target.
+    pub to: usize,
+    /// An index into the target's inputs.
+    pub input: usize,
+    /// Which of the target's workers get an item.
+    pub routing: Routing,
+}
+
+impl<T> Graph<T> {
+    /// The graph as a Mermaid flowchart.
+    pub fn mermaid(&self) -> String {
+        let mut chart = String::from("flowchart LR\n");
+        for (index, node) in self.nodes.iter().enumerate() {
+            let mut label = format!("{}<br>{}", escape(&node.name), escape(&node.worker));
+            if node.count != Count::Fixed(1) {
+                let _ = write!(label, " × {}", node.count);
+            }
+            if !node.key.is_empty() {
+                let _ = write!(label, "<br>by {}", escape(&node.key.join(", ")));
+            }
+            let _ = match node.kind {
+                Kind::Generating => writeln!(chart, "    s{index}([\"{label}\"])"),
+                Kind::Processing => writeln!(chart, "    s{index}[\"{label}\"]"),
+            };
+        }
+        for Edge { from, output, to, routing, .. } in &self.edges {
+            let output = self.nodes[*from].signature.outputs[*output].name.as_deref();
+            let output = output.map_or(String::new(), |name| escape(name) + ": ");
+            let _ = writeln!(chart, "    s{from} -->|\"{output}{routing}\"| s{to}");
+        }
+        chart
+    }
+}
+
+/// Mermaid reads labels as HTML and Markdown, so punctuation goes in as entity codes.
+fn escape(text: &str) -> String {
+    let escape = |c: char| match c {
+        ' ' | '_' | '-' | '.' | ',' => c.to_string(),
+        c if c.is_alphanumeric() => c.to_string(),
+        c => format!("#{};", u32::from(c)),
+    };
+    text.chars().map(escape).collect()
+}

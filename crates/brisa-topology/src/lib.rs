@@ -1,0 +1,19 @@
+//! Topologies: from a TOML file or a builder to a checked [`Graph`], or to [`Diagnostics`].
+//!
+//! This crate knows no worker. [`Topology::check`] asks its caller for each stage's [`Signature`].
+
+mod check;
+mod config;
+mod diagnostics;
+mod graph;
+mod parse;
+mod signature;
+mod stage;
+mod topology;
+
+pub use config::{Config, option_names};
+pub use diagnostics::{Diagnostics, Problem};
+pub use graph::{Edge, Graph, Node};
+pub use signature::{InputPort, ItemShape, KeySource, OutputPort, Scope, Signature};
+pub use stage::{Count, Kind, Routing, Stage};
+pub use topology::Topology;

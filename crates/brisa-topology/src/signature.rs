@@ -1,0 +1,101 @@
+//! What the check needs to know about a stage's worker.
+
+use std::any::TypeId;
+use std::path::PathBuf;
+
+use crate::stage::Count;
+
+/// What a configured worker takes, gives and needs.
+#[derive(Clone, Debug, Default)]
+pub struct Signature {
+    /// The types that it takes, the main one first.
+    pub inputs: Vec<InputPort>,
+    /// What it emits, the main output first.
+    pub outputs: Vec<OutputPort>,
+    /// Whom its state belongs to.
+    pub scope: Scope,
+    /// Whether it can run as one worker per key.
+    pub has_key: bool,
+    /// Whether a stage can have only one of it.
+    pub single: bool,
+    /// The files that it reads, each with the option that names it.
+    pub reads: Vec<(String, PathBuf)>,
+    /// The files that it writes, each with the option that names it.
+    pub writes: Vec<(String, PathBuf)>,
+}
+
+/// Whom a worker's managed state belongs to.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Scope {
+    /// It has none.
+    #[default]
+    Stateless,
+    /// Each worker has its own.
+    PerWorker,
+    /// Each key has its own.
+    PerKey,
+}
+
+/// A type of item that a worker takes.
+#[derive(Clone, Debug)]
+pub struct InputPort {
+    /// The type.
+    pub item: ItemShape,
+    /// Where an item's key comes from.
+    pub key: KeySource,
+}
+
+/// A stream of items that a worker emits.
+#[derive(Clone, Debug)]
+pub struct OutputPort {
+    /// `None` for the main output.
+    pub name: Option<String>,
+    /// The type.
+    pub item: ItemShape,
+}
+
+/// Where an item's key comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum KeySource {
+    /// It has none.
+    None,
+    /// Its Rust type names it.
+    Type,
+    /// The fields that the stage's `key` names.
+    Fields,
+}
+
+/// A Rust type on an edge.
+#[derive(Clone, Debug)]
+pub struct ItemShape {
+    /// Its identity.
+    pub id: TypeId,
+    /// Its name, for messages.
+    pub name: String,
+    /// Whether it is the record type.
+    pub is_record: bool,
+    /// Whether serde can turn it into a record.
+    pub to_record: bool,
+    /// Whether serde can make it from a record.
+    pub from_record: bool,
+}
+
+impl Signature {
+    /// Whether an item routed by `all` visits each live key, rather than each worker once.
+    ///
+    /// Records with no `key` make one group per worker, which needs no other item to start it.
+    pub fn all_visits_keys(&self, count: Count, key: &[String]) -> bool {
+        let has_keys = !key.is_empty() || self.inputs.iter().any(|i| i.key == KeySource::Type);
+        count == Count::Dynamic || (self.scope == Scope::PerKey && has_keys)
+    }
+
+    /// The input that takes `item`: the one of its own type, or else one that serde can reach.
+    pub(crate) fn input_for(&self, item: &ItemShape) -> Option<usize> {
+        let inputs = || self.inputs.iter().map(|input| &input.item);
+        inputs().position(|input| input.id == item.id).or_else(|| {
+            inputs().position(|input| {
+                (input.is_record && item.to_record) || (item.is_record && input.from_record)
+            })
+        })
+    }
+}

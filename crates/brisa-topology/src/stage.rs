@@ -1,0 +1,201 @@
+//! One stage as it was written, before any check.
+
+use std::fmt;
+use std::ops::RangeInclusive;
+
+use serde::Serialize;
+
+use crate::config::{Config, Value};
+use crate::diagnostics::{Located, Problem};
+
+/// Whether a stage starts a stream or is fed by others.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Kind {
+    /// Brings items in.
+    Generating,
+    /// Is sent items.
+    Processing,
+}
+
+impl fmt::Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Generating => "generating",
+            Self::Processing => "processing",
+        })
+    }
+}
+
+/// Which workers of a target an item goes to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Routing {
+    /// Every worker. Where state is per key, every live key.
+    All,
+    /// One worker, evenly over time, passing over those that are backed up.
+    Random,
+    /// The one worker that owns the item's key.
+    KeyHash,
+    /// The key's own worker, in a dynamic stage.
+    Dynamic,
+}
+
+impl Routing {
+    pub(crate) const EACH: [Self; 4] = [Self::All, Self::Random, Self::KeyHash, Self::Dynamic];
+
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::All => "all",
+            Self::Random => "random",
+            Self::KeyHash => "keyhash",
+            Self::Dynamic => "dynamic",
+        }
+    }
+
+    /// Whether the item's key picks the worker.
+    pub fn is_keyed(self) -> bool {
+        matches!(self, Self::KeyHash | Self::Dynamic)
+    }
+}
+
+impl fmt::Display for Routing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// How many workers a stage has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Count {
+    /// This many, from 1 to 1024.
+    Fixed(usize),
+    /// One per key.
+    Dynamic,
+}
+
+impl fmt::Display for Count {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Fixed(count) => count.fmt(f),
+            Self::Dynamic => f.pad("dynamic"),
+        }
+    }
+}
+
+pub(crate) const COUNTS: RangeInclusive<usize> = 1..=1024;
+pub(crate) const RESTART_LIMITS: RangeInclusive<usize> = 1..=u16::MAX as usize;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Target {
+    pub stage: Located<String>,
+    /// `None` if the file names no routing that exists, which is already a problem.
+    pub routing: Located<Option<Routing>>,
+    pub output: Option<Located<String>>,
+}
+
+/// A named group of workers, with its config and its targets: one table of a topology file.
+#[derive(Clone, Debug)]
+pub struct Stage {
+    pub(crate) name: Located<String>,
+    pub(crate) kind: Kind,
+    /// `None` if the file lacks it, which is already a problem.
+    pub(crate) worker: Option<Located<String>>,
+    pub(crate) count: Located<Count>,
+    pub(crate) key: Located<Vec<String>>,
+    pub(crate) targets: Vec<Target>,
+    pub(crate) config: Config,
+    pub(crate) restart_limit: Located<usize>,
+    pub(crate) problems: Vec<Problem>,
+}
+
+impl Stage {
+    pub(crate) fn new(kind: Kind, name: Located<String>, worker: Option<Located<String>>) -> Self {
+        Self {
+            count: Located::new(Count::Fixed(1), &name.span),
+            key: Located::new(Vec::new(), &name.span),
+            config: Config::empty(&name.span),
+            restart_limit: Located::nowhere(100),
+            targets: Vec::new(),
+            problems: Vec::new(),
+            name,
+            kind,
+            worker,
+        }
+    }
+
+    /// A stage of the generator that is registered as `worker`.
+    pub fn generating(name: &str, worker: &str) -> Self {
+        Self::new(Kind::Generating, text(name), Some(text(worker)))
+    }
+
+    /// A stage of the worker, call or sink that is registered as `worker`.
+    pub fn processing(name: &str, worker: &str) -> Self {
+        Self::new(Kind::Processing, text(name), Some(text(worker)))
+    }
+
+    /// Runs this many workers instead of one.
+    #[must_use]
+    pub fn count(mut self, count: usize) -> Self {
+        self.count.value = Count::Fixed(count);
+        self
+    }
+
+    /// Runs one worker per key.
+    #[must_use]
+    pub fn dynamic(mut self) -> Self {
+        self.count.value = Count::Dynamic;
+        self
+    }
+
+    /// Adds a field to the key that a stage of records goes by.
+    #[must_use]
+    pub fn key(mut self, field: &str) -> Self {
+        self.key.value.push(field.to_owned());
+        self
+    }
+
+    /// Sets one of the worker's options, to anything that TOML can hold.
+    #[must_use]
+    pub fn config(mut self, option: &str, value: impl Serialize) -> Self {
+        match toml::Value::try_from(value) {
+            Ok(value) => self.config.set(option, Value::from(value)),
+            Err(error) => {
+                self.problems.push(Problem::new(format!("option `{option}`: {error}"), &None));
+            }
+        }
+        self
+    }
+
+    /// Sends the worker's main output to `stage`.
+    #[must_use]
+    pub fn target(mut self, stage: &str, routing: Routing) -> Self {
+        self.add_target(None, stage, routing);
+        self
+    }
+
+    /// Sends the worker's further output named `output` to `stage`.
+    #[must_use]
+    pub fn target_of(mut self, output: &str, stage: &str, routing: Routing) -> Self {
+        self.add_target(Some(output), stage, routing);
+        self
+    }
+
+    /// How many panics in a row end the run. The default is 100.
+    #[must_use]
+    pub fn restart_limit(mut self, limit: usize) -> Self {
+        self.restart_limit.value = limit;
+        self
+    }
+
+    pub(crate) fn add_target(&mut self, output: Option<&str>, stage: &str, routing: Routing) {
+        let routing = Located::nowhere(Some(routing));
+        self.targets.push(Target { stage: text(stage), routing, output: output.map(text) });
+    }
+
+    pub(crate) fn worker_name(&self) -> &str {
+        self.worker.as_ref().map_or("", |worker| &worker.value)
+    }
+}
+
+fn text(value: &str) -> Located<String> {
+    Located::nowhere(value.to_owned())
+}

@@ -1,0 +1,99 @@
+//! A whole topology as it was written, before any check.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use crate::diagnostics::{Diagnostics, Located, Problem, Source};
+use crate::parse;
+use crate::stage::{Routing, Stage};
+
+const MOST_BYTES: u64 = 1 << 20;
+
+/// Stages and the wiring between them, from a file or built in Rust.
+///
+/// Reading fails only for text that is no TOML. Every other problem waits for the check, so that
+/// all of them are reported together.
+#[derive(Clone, Debug, Default)]
+pub struct Topology {
+    pub(crate) stages: Vec<Stage>,
+    pub(crate) problems: Vec<Problem>,
+    pub(crate) source: Option<Source>,
+    pub(crate) path: Option<PathBuf>,
+}
+
+impl Topology {
+    /// A topology with no stage yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Reads a topology file, taking `${NAME}` from the environment.
+    pub fn load(path: impl AsRef<Path>) -> Result<Self, Diagnostics> {
+        let path = path.as_ref();
+        let name = path.display().to_string();
+        let refuse = |cause: String| {
+            let problem = Problem::new(format!("cannot read `{name}`: {cause}"), &None);
+            Diagnostics::new(vec![problem], None)
+        };
+        let mut bytes = Vec::new();
+        File::open(path)
+            .and_then(|file| file.take(MOST_BYTES + 1).read_to_end(&mut bytes))
+            .map_err(|error| refuse(error.to_string()))?;
+        if bytes.len() as u64 > MOST_BYTES {
+            return Err(refuse("a topology file holds at most 1 MiB".into()));
+        }
+        let (text, encoding, malformed) = encoding_rs::UTF_8.decode(&bytes);
+        if malformed {
+            let line = text.chars().take_while(|&c| c != '\u{fffd}').filter(|&c| c == '\n').count();
+            let (line, encoding) = (line + 1, encoding.name());
+            return Err(refuse(format!("line {line} is not valid {encoding}; save it as UTF-8")));
+        }
+        let topology = Self::parse_with(&name, &text, environment)?;
+        Ok(Self { path: Some(path.to_owned()), ..topology })
+    }
+
+    /// Reads a topology from TOML text, taking `${NAME}` from the environment.
+    pub fn parse(text: &str) -> Result<Self, Diagnostics> {
+        Self::parse_with("topology.toml", text, environment)
+    }
+
+    /// Reads TOML text that diagnostics call `name`, taking `${NAME}` from `variables`.
+    pub fn parse_with(
+        name: &str,
+        text: &str,
+        variables: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, Diagnostics> {
+        parse::topology(Source { name: name.to_owned(), text: text.to_owned() }, &variables)
+    }
+
+    /// Adds a stage.
+    #[must_use]
+    pub fn stage(mut self, stage: Stage) -> Self {
+        self.stages.push(stage);
+        self
+    }
+
+    /// Adds a target to the stage named `from`, for its main output or a further one.
+    #[must_use]
+    pub fn connect(mut self, from: &str, output: Option<&str>, to: &str, routing: Routing) -> Self {
+        match self.stages.iter_mut().find(|stage| stage.name.value == from) {
+            Some(stage) => stage.add_target(output, to, routing),
+            None => {
+                let names = self.stages.iter().map(|stage| stage.name.value.as_str());
+                let from = Located::nowhere(from.to_owned());
+                self.problems.push(Problem::unknown("stage", &from, names));
+            }
+        }
+        self
+    }
+
+    /// The file that it was read from.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+}
+
+fn environment(name: &str) -> Option<String> {
+    std::env::var(name).ok()
+}

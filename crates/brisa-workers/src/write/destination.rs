@@ -1,0 +1,114 @@
+//! Where `write` puts its bytes, and when they take the old file's place.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
+
+use brisa_runtime::Outcome;
+
+use crate::format::is_standard_stream;
+
+pub(super) enum Destination {
+    Stdout,
+    /// An endless run's file, or a pipe or device.
+    InPlace(File),
+    Replacement(Replacement),
+}
+
+/// A file that takes another's name if it is committed, and is removed if not.
+pub(super) struct Replacement {
+    file: File,
+    /// `None` once committed.
+    partial: Option<PathBuf>,
+    target: PathBuf,
+}
+
+/// One fixed name, so that what a killed run leaves is reused and does not pile up.
+pub(super) fn partial_path(path: &Path) -> PathBuf {
+    path.with_added_extension("partial")
+}
+
+impl Destination {
+    pub fn open(path: &Path, finite: bool) -> io::Result<Self> {
+        if is_standard_stream(path) {
+            Ok(Self::Stdout)
+        } else if path.exists() && !path.is_file() {
+            File::options().write(true).open(path).map(Self::InPlace)
+        } else if finite {
+            Replacement::begin(path).map(Self::Replacement)
+        } else {
+            append(path).map(Self::InPlace)
+        }
+    }
+
+    pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Stdout => io::stdout().write_all(lines),
+            Self::InPlace(file) | Self::Replacement(Replacement { file, .. }) => {
+                file.write_all(lines)
+            }
+        }
+    }
+
+    pub fn close(self, outcome: Outcome) -> io::Result<()> {
+        match self {
+            Self::Replacement(replacement) if outcome == Outcome::Completed => replacement.commit(),
+            Self::Replacement(replacement) => {
+                let path = replacement.target.display();
+                tracing::warn!("{path} is left as it was, since the run did not complete");
+                Ok(())
+            }
+            Self::Stdout | Self::InPlace(_) => Ok(()),
+        }
+    }
+}
+
+fn append(path: &Path) -> io::Result<File> {
+    let mut file = File::options().create(true).append(true).read(true).open(path)?;
+    if file.metadata()?.len() > 0 {
+        let mut last = [0];
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last)?;
+        // Otherwise the first new row would run into the last old one.
+        if last != *b"\n" {
+            file.write_all(b"\n")?;
+        }
+    }
+    Ok(file)
+}
+
+impl Replacement {
+    fn begin(path: &Path) -> io::Result<Self> {
+        // Through a symbolic link, it is the file behind it that is replaced.
+        let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        let partial = partial_path(&target);
+        let file = File::options().create(true).append(true).open(&partial)?;
+        if let Err(TryLockError::WouldBlock) = file.try_lock() {
+            return Err(io::Error::other("another run is writing it"));
+        }
+        let replacement = Self { file, partial: Some(partial), target };
+        replacement.file.set_len(0)?;
+        if let Ok(old) = fs::metadata(&replacement.target) {
+            replacement.file.set_permissions(old.permissions())?;
+        }
+        Ok(replacement)
+    }
+
+    fn commit(mut self) -> io::Result<()> {
+        // A power cut must not trade the old output for an empty file.
+        if self.target.exists() {
+            self.file.sync_data()?;
+        }
+        fs::rename(self.partial.as_ref().expect("it commits once"), &self.target)?;
+        self.partial = None;
+        Ok(())
+    }
+}
+
+impl Drop for Replacement {
+    fn drop(&mut self) {
+        if let Some(partial) = &self.partial {
+            let _ = fs::remove_file(partial);
+        }
+    }
+}

@@ -1,0 +1,120 @@
+//! The command line.
+
+mod run;
+mod summary;
+mod terminal;
+mod workers;
+
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+use brisa_runtime::Registry;
+use brisa_topology::{Diagnostics, Topology};
+use clap::{Parser, Subcommand};
+
+/// Stream processing on supervised actors that lose nothing.
+#[derive(Parser)]
+#[command(name = "brisa", version, after_help = STATUSES)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a topology to the end of its input, or until a signal
+    Run(run::Options),
+    /// Check a topology without running it
+    Check {
+        /// The topology file
+        file: PathBuf,
+    },
+    /// Print a topology as a Mermaid flowchart
+    Graph {
+        /// The topology file
+        file: PathBuf,
+    },
+    /// List the workers, or one worker's options
+    Workers {
+        /// The worker to describe
+        name: Option<String>,
+    },
+}
+
+const STATUSES: &str = "\
+Exit status:
+    0  all handled, an endless run stopped by a signal, or stdout closed
+    1  the run failed
+    2  bad usage or topology
+    3  finished, with dead letters
+  130  a finite run was interrupted";
+
+#[derive(Clone, Copy)]
+enum Status {
+    Success = 0,
+    Failed = 1,
+    Refused = 2,
+    DeadLetters = 3,
+    Interrupted = 130,
+}
+
+/// Runs the whole `brisa` command line with these workers. Return what it gives from your `main`.
+///
+/// It starts a runtime of its own, so `main` must not be async.
+pub fn main(registry: Registry) -> ExitCode {
+    let outcome = match Arguments::parse().command {
+        Command::Run(options) => run::run(registry, options),
+        Command::Check { file } => check(&registry, &file),
+        Command::Graph { file } => graph(&registry, &file),
+        Command::Workers { name } => {
+            workers::describe(&registry, name.as_deref()).map(|text| print(&text))
+        }
+    };
+    ExitCode::from(outcome.unwrap_or_else(Refusal::report) as u8)
+}
+
+/// Why a command did not even start.
+enum Refusal {
+    Topology(Diagnostics),
+    Usage(String),
+}
+
+impl From<Diagnostics> for Refusal {
+    fn from(diagnostics: Diagnostics) -> Self {
+        Self::Topology(diagnostics)
+    }
+}
+
+impl Refusal {
+    fn report(self) -> Status {
+        match self {
+            Self::Topology(diagnostics) if terminal::has_colour() => {
+                terminal::note(diagnostics.styled())
+            }
+            Self::Topology(diagnostics) => terminal::note(diagnostics),
+            Self::Usage(message) => terminal::note(format_args!("error: {message}")),
+        }
+        Status::Refused
+    }
+}
+
+fn check(registry: &Registry, file: &Path) -> Result<Status, Refusal> {
+    let stages = registry.check(&Topology::load(file)?)?.nodes.len();
+    terminal::note(format_args!("{}: {stages} stages, no problem found", file.display()));
+    Ok(Status::Success)
+}
+
+fn graph(registry: &Registry, file: &Path) -> Result<Status, Refusal> {
+    Ok(print(&registry.check(&Topology::load(file)?)?.mermaid()))
+}
+
+fn print(text: &str) -> Status {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            terminal::note(format_args!("error: cannot write to standard output: {error}"));
+            Status::Failed
+        }
+        _ => Status::Success,
+    }
+}
