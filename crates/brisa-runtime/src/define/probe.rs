@@ -29,7 +29,7 @@ macro_rules! worker {
         use $crate::__private::Fallback as _;
         let draft = $draft;
         let (own, input, output) = draft.probes();
-        let input = input.keyed(input.deserializing(input.serializing(input.plain())));
+        let input = input.keyed(input.screened().deserializing(input.serializing(input.plain())));
         let output = output.serializing(output.plain());
         own.documented(draft.define(input, output))
     }};
@@ -69,6 +69,31 @@ impl<T: Item + Serialize> Probe<T> {
     }
 }
 
+/// Method lookup ignores lifetimes, so it would take `(&'static str, u64)` for `DeserializeOwned`
+/// and then fail to compile. Types that may borrow, and that no record fits, are not asked.
+macro_rules! screen {
+    ($(<$($parameter:ident $(: ?$sized:ident)?),*> $type:ty;)*) => {$(
+        impl<$($parameter $(: ?$sized)?),*> Probe<$type> {
+            pub fn screened(&self) -> Screened<$type> {
+                Screened(PhantomData)
+            }
+        }
+    )*};
+}
+
+screen! {
+    <A: ?Sized> &'static A;
+    <A> Option<A>;
+    <A> Vec<A>;
+    <A> (A,);
+    <A, B> (A, B);
+    <A, B, C> (A, B, C);
+    <A, B, C, D> (A, B, C, D);
+}
+
+/// Stands for a type that lacks every trait.
+pub struct Screened<T>(PhantomData<T>);
+
 impl<T: Item + DeserializeOwned> Probe<T> {
     pub fn deserializing(&self, item: ItemType<T>) -> ItemType<T> {
         item.deserializing()
@@ -94,6 +119,10 @@ impl<T: JsonSchema> Probe<T> {
 /// The answers for a type that lacks the trait.
 #[allow(missing_docs)]
 pub trait Fallback<T> {
+    fn screened(&self) -> &Self {
+        self
+    }
+
     fn serializing(&self, item: ItemType<T>) -> ItemType<T> {
         item
     }
@@ -112,3 +141,5 @@ pub trait Fallback<T> {
 }
 
 impl<T> Fallback<T> for Probe<T> {}
+
+impl<T> Fallback<T> for Screened<T> {}

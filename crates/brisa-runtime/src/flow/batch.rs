@@ -88,7 +88,6 @@ pub(crate) trait AnyBatch: Any + Send + Sync {
     fn arrival(&self) -> Time;
     /// The memory that the items keep alive.
     fn bytes(&self) -> usize;
-    fn capacity(&self) -> usize;
     fn clear(&mut self);
     fn letter(&self, index: usize, reason: String) -> Letter;
 }
@@ -111,10 +110,6 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
         items + unused + self.stamps.capacity() * size_of::<Stamp>()
     }
 
-    fn capacity(&self) -> usize {
-        self.items.capacity()
-    }
-
     fn clear(&mut self) {
         self.items.clear();
         self.stamps.clear();
@@ -129,8 +124,12 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
 }
 
 impl dyn AnyBatch {
+    pub fn downcast<T: 'static>(&self) -> Option<&Batch<T>> {
+        (self as &dyn Any).downcast_ref()
+    }
+
     pub fn typed<T: 'static>(&self) -> &Batch<T> {
-        (self as &dyn Any).downcast_ref().expect("edge types were checked")
+        self.downcast().expect("edge types were checked")
     }
 
     pub fn typed_mut<T: 'static>(&mut self) -> Option<&mut Batch<T>> {

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 use super::pace::FIRST_BUDGET;
-use super::{AnyBatch, Batch, Bell, Work};
+use super::{Bell, Work};
 use crate::api::Time;
 use crate::report::Outcome;
 
@@ -44,8 +44,6 @@ struct Queue {
     items: usize,
     bytes: usize,
     blocked_senders: Vec<Arc<Bell>>,
-    /// Emptied batches, for senders to fill again.
-    spares: Vec<Arc<dyn AnyBatch>>,
     closed: bool,
 }
 
@@ -61,7 +59,6 @@ pub(crate) struct Inbox {
 }
 
 const MESSAGE_BYTES: usize = 192;
-const MOST_SPARES: usize = 8;
 
 impl Inbox {
     /// The inbox of one of a stage's `workers`.
@@ -111,35 +108,6 @@ impl Inbox {
             queue.blocked_senders.push(sender.clone());
         }
         !full
-    }
-
-    /// Takes the contents of `batch`, and leaves it empty with a spare's memory.
-    pub fn pack<T: Send + Sync + 'static>(&self, batch: &mut Batch<T>) -> Arc<dyn AnyBatch> {
-        let spare = self.queue.lock().spares.pop();
-        if let Some(mut packed) = spare
-            && let Some(spare) = Arc::get_mut(&mut packed).and_then(|spare| spare.typed_mut())
-        {
-            std::mem::swap(spare, batch);
-            (batch.arrival, batch.weight, batch.render) =
-                (spare.arrival, spare.weight, spare.render);
-            return packed;
-        }
-        let mut empty = batch.like();
-        empty.items.reserve(batch.items.len().min(self.byte_budget / 4 / batch.weight.max(1)));
-        empty.hashes.reserve(batch.hashes.len().min(empty.items.capacity()));
-        Arc::new(std::mem::replace(batch, empty))
-    }
-
-    /// Keeps a handled batch's memory for reuse, if no other worker shares it.
-    pub fn recycle(&self, mut batch: Arc<dyn AnyBatch>) {
-        let Some(owned) = Arc::get_mut(&mut batch) else { return };
-        // Memory that a small batch does not use is charged all the same, and would fill the queue.
-        let used = owned.len() == 0 || owned.len() * 4 >= owned.capacity();
-        owned.clear();
-        let mut queue = self.queue.lock();
-        if used && queue.spares.len() < MOST_SPARES && batch.bytes() <= self.byte_budget {
-            queue.spares.push(batch);
-        }
     }
 
     /// Queues a message and wakes the worker.

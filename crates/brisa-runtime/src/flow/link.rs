@@ -6,38 +6,46 @@ use std::time::Duration;
 use brisa_topology::Routing;
 
 use super::pace::QUEUED_WORK;
+use super::spares::pack;
 use super::{AnyBatch, Batch, Bell, Inbox, Message, Signal, Work};
 use crate::tasks::Slot;
 
-/// Runs a fused target on the sender's thread, in place of waking it.
+/// Runs a target on the sender's thread, in place of waking it.
 pub(crate) type Lender = Box<dyn Fn() + Send + Sync>;
 
 /// Batches larger than this gain nothing.
-const BATCH_ITEMS: usize = 2048;
+const BATCH_ITEMS: usize = 4096;
 /// What one sender holds for one target, however many workers that has.
 const MOST_HELD_ITEMS: usize = 32_768;
 
 pub(crate) struct Link {
-    /// Each worker, with the number by which it knows this sender.
-    ends: Vec<(Arc<Slot>, usize)>,
+    ends: Vec<End>,
     routing: Routing,
     input: usize,
     to_each_key: bool,
+}
+
+/// One of the target's workers.
+struct End {
+    slot: Arc<Slot>,
+    /// The number by which it knows this sender.
+    sender: usize,
     lender: Option<Lender>,
 }
 
 impl Link {
-    pub fn new(targets: &[Arc<Slot>], routing: Routing, input: usize) -> Self {
-        let ends = targets.iter().map(|slot| (slot.clone(), slot.inbox.add_sender())).collect();
-        Self { ends, routing, input, to_each_key: false, lender: None }
+    pub fn new(
+        workers: impl IntoIterator<Item = (Arc<Slot>, Option<Lender>)>,
+        routing: Routing,
+        input: usize,
+    ) -> Self {
+        let end =
+            |(slot, lender): (Arc<Slot>, _)| End { sender: slot.inbox.add_sender(), slot, lender };
+        Self { ends: workers.into_iter().map(end).collect(), routing, input, to_each_key: false }
     }
 
     pub fn visiting_keys(self, to_each_key: bool) -> Self {
         Self { to_each_key, ..self }
-    }
-
-    pub fn fused(self, lender: Lender) -> Self {
-        Self { lender: Some(lender), ..self }
     }
 
     pub fn width(&self) -> usize {
@@ -45,16 +53,23 @@ impl Link {
     }
 
     pub fn slot(&self, worker: usize) -> &Slot {
-        &self.ends[worker].0
+        &self.ends[worker].slot
     }
 
     fn inboxes(&self) -> impl Iterator<Item = &Inbox> {
-        self.ends.iter().map(|(slot, _)| &slot.inbox)
+        self.ends.iter().map(|end| &end.slot.inbox)
+    }
+
+    /// The workers, with those that run on this thread last, so that the others need not wait.
+    pub fn workers(&self) -> impl Iterator<Item = usize> {
+        let lent =
+            |lent| (0..self.width()).filter(move |&at| self.ends[at].lender.is_some() == lent);
+        lent(false).chain(lent(true))
     }
 
     /// Moves the contents of `batch` to one worker.
     pub fn send<T: Send + Sync + 'static>(&self, worker: usize, batch: &mut Batch<T>) {
-        self.send_packed(worker, self.slot(worker).inbox.pack(batch));
+        self.send_packed(worker, pack(batch));
     }
 
     pub fn send_packed(&self, worker: usize, batch: Arc<dyn AnyBatch>) {
@@ -63,17 +78,17 @@ impl Link {
     }
 
     pub fn signal(&self, signal: Signal) {
-        for (worker, &(_, sender)) in self.ends.iter().enumerate() {
-            self.deliver(worker, Message::Signal { sender, signal });
+        for worker in self.workers() {
+            self.deliver(worker, Message::Signal { sender: self.ends[worker].sender, signal });
         }
     }
 
     fn deliver(&self, worker: usize, message: Message) {
-        let inbox = &self.slot(worker).inbox;
-        inbox.push(message);
-        match &self.lender {
+        let End { slot, lender, .. } = &self.ends[worker];
+        slot.inbox.push(message);
+        match lender {
             Some(lend) => lend(),
-            None => inbox.bell.ring(),
+            None => slot.inbox.bell.ring(),
         }
     }
 

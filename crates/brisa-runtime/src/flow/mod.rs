@@ -12,6 +12,8 @@ mod link;
 mod outlet;
 mod pace;
 mod route;
+mod scatter;
+mod spares;
 mod watermarks;
 
 pub(crate) use batch::{AnyBatch, Batch, Render, Stamp};
@@ -22,3 +24,4 @@ pub(crate) use intake::{Arrival, Intake, Work};
 pub(crate) use link::{Lender, Link};
 pub(crate) use outlet::{AnyOutlet, Outlet, Outlets};
 pub(crate) use route::{AnyRoute, Route, ToAll, ToAny, ToOwner};
+pub(crate) use spares::recycle;

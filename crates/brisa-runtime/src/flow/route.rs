@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use super::scatter::scatter;
+use super::spares::pack;
 use super::{Batch, Link};
 use crate::state::Hashing;
 
@@ -29,8 +31,8 @@ pub(crate) struct ToAll;
 
 impl<T: Send + Sync + 'static> Route<T> for ToAll {
     fn send(&mut self, batch: &mut Batch<T>, link: &Link) {
-        let packed = link.slot(0).inbox.pack(batch);
-        for (worker, shared) in std::iter::repeat_n(packed, link.width()).enumerate() {
+        let packed = std::iter::repeat_n(pack(batch), link.width());
+        for (worker, shared) in link.workers().zip(packed) {
             link.send_packed(worker, shared);
         }
     }
@@ -88,28 +90,14 @@ where
 {
     fn send(&mut self, batch: &mut Batch<T>, link: &Link) {
         self.parts.resize_with(link.width(), || batch.like());
-        let (parts, hashing, fields) = (&mut self.parts[..], self.hashing.clone(), &*self.fields);
-        let width = parts.len() as u64;
-        let mut deal = |item: T| {
-            let hash = (self.hash_key)(&hashing, &item, fields);
-            let owner = (((hash >> 32) * width) >> 32) as usize;
-            parts[owner].items.push(item);
-            parts[owner].hashes.push(hash as u32);
-            owner
-        };
-        if batch.stamps.is_empty() {
-            batch.items.drain(..).for_each(|item| _ = deal(item));
-        } else {
-            let owners: Vec<_> = batch.items.drain(..).map(deal).collect();
-            for (owner, stamp) in owners.into_iter().zip(batch.stamps.drain(..)) {
-                parts[owner].stamps.push(stamp);
+        let (hash_key, hashing, fields) = (&self.hash_key, self.hashing.clone(), &*self.fields);
+        scatter(batch, &mut self.parts, move |item| hash_key(&hashing, item, fields));
+        for worker in link.workers() {
+            let part = &mut self.parts[worker];
+            if !part.items.is_empty() {
+                (part.arrival, part.weight) = (batch.arrival, batch.weight);
+                link.send(worker, part);
             }
-        }
-        for (worker, part) in
-            parts.iter_mut().enumerate().filter(|(_, part)| !part.items.is_empty())
-        {
-            (part.arrival, part.weight) = (batch.arrival, batch.weight);
-            link.send(worker, part);
         }
     }
 }

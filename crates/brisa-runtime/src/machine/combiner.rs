@@ -31,7 +31,7 @@ pub(crate) struct Combiner<W: Worker> {
     release_at: Option<Time>,
 }
 
-pub(super) fn misuse() -> Error {
+fn misuse() -> Error {
     Error::fatal(
         "with `combine`, `process` may only update its state: not emit, set a timer or retire",
     )
@@ -76,7 +76,10 @@ impl<W: Worker> Machine for Combiner<W> {
         self.inner.moment = env.moment;
         let outcome = self.keeper.handle(work, most, &mut self.inner);
         env.handled += std::mem::take(&mut self.inner.handled);
-        if !self.inner.outlets.is_empty() || !self.keeper.timers.is_empty() {
+        if !self.inner.outlets.is_empty()
+            || !self.keeper.timers.is_empty()
+            || self.keeper.retirements > 0
+        {
             return Err(Trouble::Error(misuse()).into());
         }
         self.absorbed += work.cursor - first;

@@ -3,14 +3,14 @@
 use std::borrow::Cow;
 use std::marker::PhantomData;
 
-use super::keeper::Session;
+use super::keeper::{Session, call};
 use super::{Env, Keeper, Mishap};
 use crate::api::{Context, Item, KeyOf, Result, Worker};
-use crate::flow::{AnyBatch, Batch, Work};
+use crate::flow::{AnyBatch, Batch, Stamp, Work};
 use crate::tasks::guard;
 
 /// How many items ahead a key's slot is prefetched.
-const LOOKAHEAD: usize = 24;
+const LOOKAHEAD: usize = 64;
 /// How many keys a broadcast item visits before the worker looks up.
 const VISITS: usize = 256;
 
@@ -124,30 +124,20 @@ fn by_key<W: Worker, T: Send + Sync + 'static>(
             spare_hashes.extend(items.iter().map(|item| hash_of(&key_of(item, fields))));
             hashes = &spare_hashes;
         }
-        let ahead = hashes.get(LOOKAHEAD..).filter(|_| large).unwrap_or_default();
-
-        for (index, item) in items.iter().enumerate() {
-            if let Some(&hash) = ahead.get(index) {
-                session.states.table.prefetch(hash);
+        let mut run = Run { items, stamps, done: &mut done, opened_by: &mut opened_by };
+        let key_of = |item| key_of(item, fields);
+        if hashes.is_empty() {
+            return run.each::<false, W>(&mut session, &[], key_of, |_, key| hash_of(key), handler);
+        }
+        let own = &hashes[..items.len()];
+        match large {
+            true => {
+                run.each::<true, W>(&mut session, hashes, key_of, |index, _| own[index], handler)
             }
-            let (key, stamp) = (key_of(item, fields), stamps.get(index));
-            let hash = hashes.get(index).copied().unwrap_or_else(|| hash_of(&key));
-            let slot = match session.states.table.find(hash, &key) {
-                Some(slot) => slot,
-                None => {
-                    opened_by = Some(index);
-                    session.open(hash, key.into_owned(), stamp)?
-                }
-            };
-            let pause = session.call(slot, stamp, |worker, state, context| {
-                handler(worker, item, state, context)
-            })?;
-            done = index + 1;
-            if pause {
-                break;
+            false => {
+                run.each::<false, W>(&mut session, &[], key_of, |index, _| own[index], handler)
             }
         }
-        Ok(())
     });
 
     keeper.spare_hashes = spare_hashes;
@@ -158,6 +148,64 @@ fn by_key<W: Worker, T: Send + Sync + 'static>(
         work.cursor += usize::from(!trouble.is_retry());
         Mishap { letter, ..keeper.mishap(trouble, &key, opened_by == Some(done)) }
     })
+}
+
+/// A stretch of a batch. Its counts outlive a panic, so that the item in hand is known.
+struct Run<'a, T> {
+    items: &'a [T],
+    stamps: &'a [Stamp],
+    done: &'a mut usize,
+    opened_by: &'a mut Option<usize>,
+}
+
+impl<'a, T> Run<'a, T> {
+    /// The hot loop. For a `LARGE` table, `hashes` are those to prefetch, from the first item on.
+    #[inline(never)]
+    fn each<const LARGE: bool, W: Worker>(
+        &mut self,
+        session: &mut Session<W>,
+        hashes: &[u32],
+        key_of: impl Fn(&'a T) -> Cow<'a, W::Key>,
+        hash_of: impl Fn(usize, &W::Key) -> u32,
+        handler: &impl Handler<W, T>,
+    ) -> Result {
+        let (items, stamps, done) = (self.items, self.stamps, &mut *self.done);
+        let mut table = session.states.table.view();
+        let (first, ahead) = hashes.split_at(LOOKAHEAD.min(hashes.len()));
+        first.iter().for_each(|&hash| table.prefetch(hash));
+        for (index, item) in items.iter().enumerate() {
+            if LARGE && let Some(&hash) = ahead.get(index) {
+                table.prefetch(hash);
+            }
+            let (key, stamp) = (key_of(item), stamps.get(index));
+            let hash = hash_of(index, &key);
+            let (slot, entry) = match table.change::<LARGE>(hash, &key) {
+                Some(found) => found,
+                None => {
+                    std::hint::cold_path();
+                    *self.opened_by = Some(index);
+                    let slot = session.open(hash, key.into_owned(), stamp)?;
+                    table = session.states.table.view();
+                    (slot, table.change_at(slot))
+                }
+            };
+            let sequel = call(
+                session.worker,
+                &mut session.scene,
+                entry,
+                stamp,
+                |worker, state, context| handler(worker, item, state, context),
+            )?;
+            *done = index + 1;
+            if !sequel.is_nothing() {
+                if session.follow_up(slot, sequel) {
+                    break;
+                }
+                table = session.states.table.view();
+            }
+        }
+        Ok(())
+    }
 }
 
 /// Items that visit each live key.

@@ -11,7 +11,7 @@ use crate::api::{Context, KeyOf, NoKey, Place, Result, Scene, Time, Worker};
 use crate::dead_letters::Letter;
 use crate::define::Factory;
 use crate::flow::{Stamp, Work};
-use crate::state::{Clock, Hashing, Table, Timers};
+use crate::state::{Clock, Entry, Hashing, Table, Timers};
 use crate::tasks::{Trouble, guard};
 
 pub(crate) type Inputs<W> = Arc<[Box<dyn Input<W>>]>;
@@ -41,6 +41,8 @@ pub(crate) struct Keeper<W: Worker> {
     pub(super) place: Place,
     /// Its states are parts for another keeper to merge, so no key's life begins or ends here.
     pub(super) partial: bool,
+    /// How many times a key has asked to retire.
+    pub(super) retirements: u64,
     /// The keys that the current broadcast item has yet to visit.
     pub(super) unvisited: Vec<W::Key>,
     /// Hashes for a batch that came without.
@@ -51,10 +53,11 @@ pub(crate) struct Keeper<W: Worker> {
 
 /// A keeper's parts, borrowed for a run of calls.
 pub(super) struct Session<'a, W: Worker> {
-    worker: &'a mut W,
+    pub worker: &'a mut W,
     pub states: &'a mut States<W::Key, W::State>,
     pub scene: Scene<'a, W>,
     partial: bool,
+    retirements: &'a mut u64,
 }
 
 impl<W: Worker> Keeper<W> {
@@ -69,6 +72,7 @@ impl<W: Worker> Keeper<W> {
             timers: Timers::new(),
             place,
             partial: false,
+            retirements: 0,
             unvisited: Vec::new(),
             spare_hashes: Vec::new(),
             finished: 0,
@@ -82,6 +86,7 @@ impl<W: Worker> Keeper<W> {
             states: &mut self.states,
             scene: Scene::new(&mut env.outlets, &mut self.timers, &self.place, &env.moment),
             partial: self.partial,
+            retirements: &mut self.retirements,
         }
     }
 
@@ -110,7 +115,7 @@ impl<W: Worker> Keeper<W> {
 
 impl<W: Worker> Session<'_, W> {
     /// Begins a key's life, and gives its slot.
-    #[inline]
+    #[inline(always)]
     pub fn open(&mut self, hash: u32, key: W::Key, stamp: Option<&Stamp>) -> Result<usize> {
         let mut state = W::State::default();
         if !self.partial {
@@ -120,7 +125,6 @@ impl<W: Worker> Session<'_, W> {
     }
 
     /// Makes one call for the key in `slot`. Gives whether to pause before the next.
-    #[inline(always)]
     pub fn call(
         &mut self,
         slot: usize,
@@ -128,24 +132,55 @@ impl<W: Worker> Session<'_, W> {
         callback: impl FnOnce(&mut W, &mut W::State, &mut Context<W>) -> Result,
     ) -> Result<bool> {
         let entry = self.states.table.change(slot);
-        let mut context = self.scene.context(&entry.key, stamp);
-        callback(self.worker, &mut entry.state, &mut context)?;
-        let Context { retire, pause, .. } = context;
-        entry.panics = 0;
-        if retire {
-            if self.partial {
-                return Err(super::combiner::misuse());
-            }
-            self.scene.timers.cancel_all(&entry.key);
-            self.states.table.remove(slot);
-        } else if Keeper::<W>::HAS_KEY
-            && W::is_empty(&entry.state)
-            && !self.scene.timers.any_for(&entry.key)
-        {
+        let sequel = call(self.worker, &mut self.scene, entry, stamp, callback)?;
+        Ok(self.follow_up(slot, sequel))
+    }
+
+    /// Retires the key in `slot` if its last call calls for that. Gives whether to pause.
+    #[inline]
+    pub fn follow_up(&mut self, slot: usize, sequel: Sequel) -> bool {
+        if sequel.asked_to_retire {
+            *self.retirements += 1;
+            self.scene.timers.cancel_all(&self.states.table.change(slot).key);
+        }
+        if sequel.asked_to_retire || sequel.is_spent {
             self.states.table.remove(slot);
         }
-        Ok(pause)
+        sequel.pause
     }
+}
+
+/// What must happen between a call and the next.
+#[derive(Clone, Copy)]
+pub(super) struct Sequel {
+    pause: bool,
+    asked_to_retire: bool,
+    /// The key has neither state nor a timer.
+    is_spent: bool,
+}
+
+impl Sequel {
+    #[inline(always)]
+    pub fn is_nothing(self) -> bool {
+        !(self.pause | self.asked_to_retire | self.is_spent)
+    }
+}
+
+#[inline(always)]
+pub(super) fn call<W: Worker>(
+    worker: &mut W,
+    scene: &mut Scene<W>,
+    entry: &mut Entry<W::Key, W::State>,
+    stamp: Option<&Stamp>,
+    callback: impl FnOnce(&mut W, &mut W::State, &mut Context<W>) -> Result,
+) -> Result<Sequel> {
+    let mut context = scene.context(&entry.key, stamp);
+    callback(worker, &mut entry.state, &mut context)?;
+    let Context { retire: asked_to_retire, pause, .. } = context;
+    entry.panics = 0;
+    let is_spent =
+        Keeper::<W>::HAS_KEY && W::is_empty(&entry.state) && !scene.timers.any_for(&entry.key);
+    Ok(Sequel { pause, asked_to_retire, is_spent })
 }
 
 impl<W: Worker> Machine for Keeper<W> {

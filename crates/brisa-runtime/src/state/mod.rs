@@ -4,6 +4,6 @@ mod table;
 mod timers;
 mod vacancy;
 
-pub(crate) use table::{Hashing, Table};
+pub(crate) use table::{Entry, Hashing, Table};
 pub(crate) use timers::{Clock, Timers};
 pub(crate) use vacancy::is_vacant;

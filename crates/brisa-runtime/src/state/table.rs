@@ -23,9 +23,15 @@ pub(crate) struct Entry<K, S> {
     hash: NonZeroU32,
     /// Panics since this key last handled an item.
     pub panics: u16,
-    /// Whether `take_changes` has reported the key, so that its removal is news.
-    reported: bool,
+    marks: Marks,
 }
+
+/// Bits rather than `bool`s, so that an empty slot is told by its zero hash and not by one of them.
+type Marks = u8;
+/// A copy of the slot's bit in the table, which spares the hot path a second load.
+const CHANGED: Marks = 1;
+/// `take_changes` has reported the key, so its removal is news.
+const REPORTED: Marks = 2;
 
 pub(crate) struct Table<K, S> {
     /// A power of two of them, never all in use.
@@ -38,7 +44,9 @@ pub(crate) struct Table<K, S> {
     shift: u32,
 }
 
-const FEWEST_SLOTS: usize = 8;
+/// From this size on, memory counts for more than short probes.
+const DENSE_BYTES: usize = 128 << 20;
+const FEWEST_SLOTS: usize = 32;
 
 #[inline(always)]
 fn nonzero(hash: u32) -> NonZeroU32 {
@@ -70,51 +78,30 @@ impl<K: Eq, S> Table<K, S> {
         self.slots.len()
     }
 
-    /// Whether it has outgrown the core's own caches, so that prefetching pays.
+    /// Whether the keys have outgrown the core's own caches, so that prefetching pays.
     pub fn is_large(&self) -> bool {
-        size_of_val(&*self.slots) > 256 << 10
+        self.len > 4096
     }
 
     /// A collision costs a mispredicted branch, so a table is as sparse as its size affords.
     fn most_keys(slots: usize) -> usize {
         match slots * size_of::<Option<Entry<K, S>>>() {
-            ..0x2_0000 => slots / 8,
-            0x2_0000..0x80_0000 => slots / 4,
-            0x80_0000..0x400_0000 => slots / 2,
+            ..0x4_0000 => slots / 16,
+            0x4_0000..0x20_0000 => slots / 8,
+            0x20_0000..0x80_0000 => slots / 4,
+            0x80_0000..DENSE_BYTES => slots / 2,
             _ => slots / 4 * 3,
         }
     }
 
-    #[inline(always)]
-    fn home(&self, hash: NonZeroU32) -> usize {
-        (hash.get() >> self.shift) as usize
-    }
-
-    #[inline(always)]
-    fn after(&self, slot: usize) -> usize {
-        (slot + 1) & (self.slots.len() - 1)
-    }
-
-    /// Starts loading the memory that a later `find` of this hash will read.
-    #[inline(always)]
-    pub fn prefetch(&self, hash: u32) {
-        let home = self.slots.as_ptr().wrapping_add(self.home(nonzero(hash)));
-        prefetch(home.cast());
-        prefetch(home.cast::<u8>().wrapping_add(64));
-    }
-
     /// The key's slot, which holds until the next insertion or removal.
-    #[inline(always)]
     pub fn find(&self, hash: u32, key: &K) -> Option<usize> {
-        let hash = nonzero(hash);
-        let mut slot = self.home(hash);
-        loop {
-            let entry = self.slots[slot].as_ref()?;
-            if entry.hash == hash && entry.key == *key {
-                return Some(slot);
-            }
-            slot = self.after(slot);
-        }
+        find::<false, _, _>(&self.slots, self.shift, hash, key)
+    }
+
+    #[inline(always)]
+    pub fn view(&mut self) -> View<'_, K, S> {
+        View { slots: &mut self.slots, changed: &mut self.changed, shift: self.shift }
     }
 
     pub fn get(&self, slot: usize) -> Option<&Entry<K, S>> {
@@ -124,8 +111,7 @@ impl<K: Eq, S> Table<K, S> {
     /// The entry in `slot`, which now counts as changed.
     #[inline(always)]
     pub fn change(&mut self, slot: usize) -> &mut Entry<K, S> {
-        self.changed[slot / 64] |= 1 << (slot % 64);
-        self.slots[slot].as_mut().expect("the slot came from `find`")
+        change(&mut self.slots, &mut self.changed, slot)
     }
 
     /// Adds a key that the table does not hold, and gives its slot.
@@ -134,41 +120,38 @@ impl<K: Eq, S> Table<K, S> {
         if self.len >= Self::most_keys(self.slots.len()) {
             self.resize(self.slots.len() * 2);
         }
-        self.place(Entry { key, state, hash: nonzero(hash), panics: 0, reported: false }, true)
+        self.place(Entry { key, state, hash: nonzero(hash), panics: 0, marks: CHANGED })
     }
 
     #[inline]
-    fn place(&mut self, entry: Entry<K, S>, changed: bool) -> usize {
-        let mut slot = self.home(entry.hash);
+    fn place(&mut self, entry: Entry<K, S>) -> usize {
+        let mut slot = home(entry.hash, self.shift);
         while self.slots[slot].is_some() {
-            slot = self.after(slot);
+            slot = after(slot, &self.slots);
         }
+        self.changed[slot / 64] |= u64::from(entry.marks & CHANGED) << (slot % 64);
         self.slots[slot] = Some(entry);
-        self.changed[slot / 64] |= u64::from(changed) << (slot % 64);
         self.len += 1;
         slot
     }
 
-    /// Empties a slot. Gives what it held, and whether that had changed.
-    fn lift(&mut self, slot: usize) -> Option<(Entry<K, S>, bool)> {
+    fn lift(&mut self, slot: usize) -> Option<Entry<K, S>> {
         let entry = self.slots[slot].take()?;
-        let (word, bit) = (&mut self.changed[slot / 64], 1 << (slot % 64));
-        let changed = *word & bit != 0;
-        *word &= !bit;
+        self.changed[slot / 64] &= !(1 << (slot % 64));
         self.len -= 1;
-        Some((entry, changed))
+        Some(entry)
     }
 
     pub fn remove(&mut self, slot: usize) {
-        let (entry, _) = self.lift(slot).expect("the slot came from `find`");
-        if entry.reported {
+        let entry = self.lift(slot).expect("the slot came from `find`");
+        if entry.marks & REPORTED != 0 {
             self.removed.push(entry.key);
         }
         // The rest of the run may have probed past this slot, so each is placed again.
-        let mut next = self.after(slot);
-        while let Some((entry, changed)) = self.lift(next) {
-            self.place(entry, changed);
-            next = self.after(next);
+        let mut next = after(slot, &self.slots);
+        while let Some(entry) = self.lift(next) {
+            self.place(entry);
+            next = after(next, &self.slots);
         }
         let half = self.slots.len() / 2;
         if half >= FEWEST_SLOTS && self.len < Self::most_keys(half) / 4 {
@@ -180,10 +163,8 @@ impl<K: Eq, S> Table<K, S> {
     fn resize(&mut self, slots: usize) {
         let old = std::mem::replace(self, Self::with_slots(slots));
         self.removed = old.removed;
-        for (slot, entry) in old.slots.into_iter().enumerate() {
-            if let Some(entry) = entry {
-                self.place(entry, old.changed[slot / 64] >> (slot % 64) & 1 == 1);
-            }
+        for entry in old.slots.into_iter().flatten() {
+            self.place(entry);
         }
     }
 
@@ -212,12 +193,100 @@ impl<K: Eq, S> Table<K, S> {
             while *word != 0 {
                 let slot = &mut self.slots[index * 64 + word.trailing_zeros() as usize];
                 let entry = slot.as_mut().expect("only slots in use are marked");
-                entry.reported = true;
+                entry.marks = REPORTED;
                 each(&entry.key, Some(&entry.state));
                 *word &= *word - 1;
             }
         }
     }
+}
+
+/// A table whose set of keys cannot change, so that a loop can keep all of it in registers.
+pub(crate) struct View<'a, K, S> {
+    slots: &'a mut [Option<Entry<K, S>>],
+    changed: &'a mut [u64],
+    shift: u32,
+}
+
+impl<K: Eq, S> View<'_, K, S> {
+    /// Starts loading the memory that a later `find` of this hash will read.
+    #[inline(always)]
+    pub fn prefetch(&self, hash: u32) {
+        let home = self.slots.as_ptr().wrapping_add(home(nonzero(hash), self.shift));
+        let line = |line: usize| prefetch(home.cast::<u8>().wrapping_add(line * 64));
+        line(0);
+        line(1);
+        // The largest tables are the fullest, and there a line too few means a wait for main memory.
+        if size_of_val(self.slots) >= DENSE_BYTES {
+            line(2);
+            line(3);
+        }
+    }
+
+    /// The key's slot and its entry, which now counts as changed.
+    #[inline(always)]
+    pub fn change<const LARGE: bool>(
+        &mut self,
+        hash: u32,
+        key: &K,
+    ) -> Option<(usize, &mut Entry<K, S>)> {
+        let slot = find::<LARGE, _, _>(self.slots, self.shift, hash, key)?;
+        Some((slot, self.change_at(slot)))
+    }
+
+    #[inline(always)]
+    pub fn change_at(&mut self, slot: usize) -> &mut Entry<K, S> {
+        change(self.slots, self.changed, slot)
+    }
+}
+
+#[inline(always)]
+fn home(hash: NonZeroU32, shift: u32) -> usize {
+    (hash.get() >> shift) as usize
+}
+
+#[inline(always)]
+fn after<T>(slot: usize, slots: &[T]) -> usize {
+    (slot + 1) & (slots.len() - 1)
+}
+
+#[inline(always)]
+fn find<const LARGE: bool, K: Eq, S>(
+    slots: &[Option<Entry<K, S>>],
+    shift: u32,
+    hash: u32,
+    key: &K,
+) -> Option<usize> {
+    let hash = nonzero(hash);
+    let mut slot = home(hash, shift);
+    if LARGE {
+        // In a fuller table many keys sit one past their home. This step there takes no branch.
+        let found = slots[slot].as_ref().map_or(0, |entry| entry.hash.get());
+        slot = (slot + usize::from(found != hash.get())) & (slots.len() - 1);
+    }
+    loop {
+        let entry = slots[slot].as_ref()?;
+        if entry.hash == hash && entry.key == *key {
+            return Some(slot);
+        }
+        std::hint::cold_path();
+        slot = after(slot, slots);
+    }
+}
+
+#[inline(always)]
+fn change<'a, K, S>(
+    slots: &'a mut [Option<Entry<K, S>>],
+    changed: &mut [u64],
+    slot: usize,
+) -> &'a mut Entry<K, S> {
+    let entry = slots[slot].as_mut().expect("the slot came from `find`");
+    if entry.marks & CHANGED == 0 {
+        std::hint::cold_path();
+        entry.marks |= CHANGED;
+        changed[slot / 64] |= 1 << (slot % 64);
+    }
+    entry
 }
 
 #[inline(always)]
@@ -293,6 +362,6 @@ mod tests {
         for key in 0..100_000 {
             table.remove(table.find(hashing.of(&key) as u32, &key).unwrap());
         }
-        assert!(table.slot_count() <= 64 && table.removed.is_empty(), "{}", table.slot_count());
+        assert!(table.slot_count() <= 128 && table.removed.is_empty(), "{}", table.slot_count());
     }
 }

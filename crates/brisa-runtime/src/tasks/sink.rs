@@ -10,7 +10,7 @@ use super::guard::guard;
 use super::{Failure, Slot, Task, Trouble, Turn};
 use crate::api::{Items, Severity, Sink};
 use crate::define::Factory;
-use crate::flow::{AnyBatch, Arrival, Intake, Signal, Work};
+use crate::flow::{AnyBatch, Arrival, Intake, Signal, recycle};
 
 /// A sink is never restarted, so its task keeps nothing between actors.
 pub(crate) struct SinkTask<S> {
@@ -55,10 +55,10 @@ impl<S: Sink> SinkTask<S> {
                 intake.advance(0, Instant::now(), Duration::ZERO);
             }
             match arrival {
-                Some(Arrival::Work(Work { batch, .. })) => {
-                    self.write(&mut sink, &mut position, &*batch).await?;
-                    intake.advance(batch.len(), Instant::now(), Duration::ZERO);
-                    slot.inbox.recycle(batch);
+                Some(Arrival::Work(work)) => {
+                    self.write(&mut sink, &mut position, &*work.batch).await?;
+                    intake.advance(work.remaining(), Instant::now(), Duration::ZERO);
+                    recycle(work.batch);
                     unflushed = true;
                     turn.yield_if_over().await;
                 }

@@ -10,7 +10,7 @@ use tokio::sync::Mutex;
 use super::backoff::Backoff;
 use super::{Failure, SLICE, Slot, Task, Trouble};
 use crate::api::Time;
-use crate::flow::{Arrival, Intake, Lender, Outlets, Signal, Work};
+use crate::flow::{Arrival, Intake, Lender, Outlets, Signal, Work, recycle};
 use crate::machine::{Env, Machine, Mishap};
 use crate::state::Clock;
 
@@ -35,7 +35,7 @@ impl WorkerTask {
         })))
     }
 
-    /// Fusion: `sender` takes this worker's turn itself, while the batch is in its cache. Whatever
+    /// Lets `sender` take this worker's turn itself, while the batch is in its cache. Whatever
     /// it cannot finish on the spot, a panic included, is left to the worker's own actor.
     pub fn lender(self: Arc<Self>, slot: Arc<Slot>, sender: Arc<Slot>) -> Lender {
         Box::new(move || {
@@ -202,7 +202,7 @@ impl Driver {
                 if work.remaining() == 0
                     && let Doing::Work(work) = std::mem::replace(&mut self.doing, Doing::Nothing)
                 {
-                    self.slot.inbox.recycle(work.batch);
+                    recycle(work.batch);
                 }
                 outcome?;
             }

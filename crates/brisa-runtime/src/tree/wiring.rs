@@ -8,13 +8,13 @@ use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 use super::{Board, Stage, Unit};
 use crate::api::Place;
 use crate::define::{Build, Combining, Plan, Port, Wire};
-use crate::flow::{Inbox, Link, Outlets};
+use crate::flow::{Inbox, Lender, Link, Outlets};
 use crate::machine::PASSED_ON;
 use crate::state::Hashing;
 use crate::tasks::{Meter, Slot, Task, WorkerTask};
 
-/// Fused stages call each other, so a chain of them is cut here to bound the stack.
-const LONGEST_FUSED_CHAIN: usize = 32;
+/// A lent turn runs inside its sender's, so a chain of them is cut here to bound the stack.
+const LONGEST_LENDING_CHAIN: usize = 32;
 /// A blocking dynamic stage gets this many threads for each data thread.
 const BLOCKING_HOSTS: usize = 8;
 
@@ -24,10 +24,10 @@ pub(crate) fn wire(
     threads: usize,
     finite: bool,
 ) -> Vec<Stage> {
-    let mut wiring = Wiring { graph, board, targets: Vec::new() };
+    let mut wiring = Wiring { graph, board, threads, targets: Vec::new() };
     let mut place = Place { finite, ..Place::default() };
     for index in 0..graph.nodes.len() {
-        wiring.add_slots(index, threads, &mut place);
+        wiring.add_slots(index, &mut place);
     }
     // Last first, since a sender needs the task of a target that is fused to it.
     for index in (0..graph.nodes.len()).rev() {
@@ -40,7 +40,7 @@ pub(crate) fn wire(
         count: node.count,
         restart_limit: node.restart_limit,
         is_sink: matches!(node.resolved.build, Build::Sink(_)),
-        fused: target.fused_depth > 0,
+        fused: target.lending == Lending::Fused,
         combiners: target.combiners,
         workers: target.workers,
     });
@@ -50,15 +50,28 @@ pub(crate) fn wire(
 struct Wiring<'a> {
     graph: &'a Graph<Plan>,
     board: &'a Arc<Board>,
+    threads: usize,
     targets: Vec<Target>,
+}
+
+/// Whether a stage's workers take their turns on their senders' threads, while a batch is in cache.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Lending {
+    None,
+    /// Each sender sends everything to one stateless worker, and runs it.
+    Fused,
+    /// Each sender runs its share of the workers, which keeps their tables on one core. It applies
+    /// when the senders alone fill every thread, so that no parallelism is lost.
+    Paired,
 }
 
 /// A stage while it is being built.
 struct Target {
     slots: Vec<Arc<Slot>>,
     hashing: Hashing,
-    /// How many fused stages lead up to it, itself included.
-    fused_depth: usize,
+    lending: Lending,
+    /// How many stages in a row run on their sender's thread, up to and including this one.
+    depth: usize,
     /// How many workers send to it.
     senders: usize,
     combiners: Vec<Unit>,
@@ -67,7 +80,7 @@ struct Target {
 
 impl Wiring<'_> {
     /// `place` carries what is shared across the run, and the next generator's number.
-    fn add_slots(&mut self, index: usize, threads: usize, place: &mut Place) {
+    fn add_slots(&mut self, index: usize, place: &mut Place) {
         let node = &self.graph.nodes[index];
         let blocking = node.resolved.blocking;
         place.stage = node.name.as_str().into();
@@ -75,7 +88,7 @@ impl Wiring<'_> {
         place.dynamic = node.count == Count::Dynamic;
         place.count = match node.count {
             Count::Fixed(count) => count,
-            Count::Dynamic => threads * if blocking { BLOCKING_HOSTS } else { 1 },
+            Count::Dynamic => self.threads * if blocking { BLOCKING_HOSTS } else { 1 },
         };
         let span = tracing::error_span!(parent: None, "stage", name = %node.name);
         let slots = (0..place.count).map(|index| {
@@ -84,10 +97,15 @@ impl Wiring<'_> {
         });
         let slots = slots.collect();
         let incoming: Vec<_> = self.graph.edges.iter().filter(|edge| edge.to == index).collect();
+        let lending = self.lending(node, place.count, &incoming);
         self.targets.push(Target {
             slots,
             hashing: Hashing::default(),
-            fused_depth: self.fused_depth(node, place.count, &incoming),
+            lending,
+            depth: match lending {
+                Lending::None => 0,
+                _ => self.targets[incoming[0].from].depth + 1,
+            },
             senders: incoming.iter().map(|edge| self.targets[edge.from].slots.len()).sum(),
             combiners: Vec::new(),
             workers: Vec::new(),
@@ -100,15 +118,20 @@ impl Wiring<'_> {
         Arc::new(Slot { place, inbox, meter, board, span, blocking })
     }
 
-    fn fused_depth(&self, node: &Node<Plan>, count: usize, incoming: &[&Edge]) -> usize {
-        let [Edge { from, routing: Routing::Random, .. }] = incoming else { return 0 };
-        let sender = &self.targets[*from];
-        let fuses = matches!(node.resolved.build, Build::Worker(..))
-            && node.signature.scope == Scope::Stateless
+    fn lending(&self, node: &Node<Plan>, count: usize, incoming: &[&Edge]) -> Lending {
+        let [Edge { from, routing, .. }] = incoming else { return Lending::None };
+        let senders = self.targets[*from].slots.len();
+        let can_borrow = matches!(node.resolved.build, Build::Worker(..))
             && !node.resolved.blocking
-            && count <= sender.slots.len()
-            && sender.fused_depth < LONGEST_FUSED_CHAIN;
-        if fuses { sender.fused_depth + 1 } else { 0 }
+            && self.targets[*from].depth < LONGEST_LENDING_CHAIN;
+        let is_stateless = node.signature.scope == Scope::Stateless;
+        if can_borrow && *routing == Routing::Random && is_stateless && count <= senders {
+            Lending::Fused
+        } else if can_borrow && routing.is_keyed() && senders >= self.threads && count >= senders {
+            Lending::Paired
+        } else {
+            Lending::None
+        }
     }
 
     fn add_tasks(&mut self, index: usize) {
@@ -139,24 +162,21 @@ impl Wiring<'_> {
     fn wire(&mut self, edge: &Edge, sender: &Arc<Slot>, given: &dyn Port) -> Wire {
         let node = &self.graph.nodes[edge.to];
         let taken = &*node.resolved.inputs[edge.input];
-        let lent_to = match self.combining(edge) {
-            Some(combining) => Some(self.add_combiner(edge, combining)),
-            None => {
-                let Target { workers, fused_depth, .. } = &self.targets[edge.to];
-                (*fused_depth > 0).then(|| workers[sender.place.index % workers.len()].clone())
-            }
-        };
+        let combiner = self
+            .combining(edge)
+            .map(|combining| self.add_combiner(edge, combining, sender.place.index));
         let target = &self.targets[edge.to];
-        let (route, link) = match lent_to {
-            Some(Unit { slot, task }) => {
-                let task = (task as Arc<dyn Any + Send + Sync>).downcast::<WorkerTask>();
-                let lender = task.expect("only workers fuse").lender(slot.clone(), sender.clone());
-                let route = taken.route(Routing::Random, 0, &slot.place, &target.hashing);
-                (route, Link::new(&[slot], Routing::Random, edge.input).fused(lender))
+        let index = sender.place.index;
+        let fused = (target.lending == Lending::Fused)
+            .then(|| &target.workers[index % target.workers.len()]);
+        let (route, link) = match combiner.as_ref().or(fused) {
+            Some(unit) => {
+                let route = taken.route(Routing::Random, 0, &unit.slot.place, &target.hashing);
+                let end = (unit.slot.clone(), Some(lender(unit, sender)));
+                (route, Link::new([end], Routing::Random, edge.input))
             }
             None => {
-                let (route, link) =
-                    target.direct(taken, edge.routing, edge.input, sender.place.index);
+                let (route, link) = target.direct(taken, edge.routing, edge.input, sender, index);
                 let visits = node.signature.all_visits_keys(node.count, &node.key);
                 (route, link.visiting_keys(edge.routing == Routing::All && visits))
             }
@@ -168,13 +188,13 @@ impl Wiring<'_> {
         }
     }
 
-    fn add_combiner(&mut self, edge: &Edge, combining: &Combining) -> Unit {
+    fn add_combiner(&mut self, edge: &Edge, combining: &Combining, sender: usize) -> Unit {
         let plan = &self.graph.nodes[edge.to].resolved;
         let target = &self.targets[edge.to];
         let owner = &target.slots[0];
         let slot = self.slot(owner.place.clone(), target.senders, owner.span.clone(), false);
         let onward = |name, port: &dyn Port, input| {
-            port.outlet(name, vec![target.direct(port, edge.routing, input, 0)])
+            port.outlet(name, vec![target.direct(port, edge.routing, input, &slot, sender)])
         };
         let outlets = Outlets::new(vec![
             onward("", &*combining.parts, plan.inputs.len()),
@@ -204,8 +224,25 @@ impl<'a> Wiring<'a> {
 }
 
 impl Target {
-    fn direct(&self, port: &dyn Port, routing: Routing, input: usize, sender: usize) -> Wire {
-        let route = port.route(routing, sender, &self.slots[0].place, &self.hashing);
-        (route, Link::new(&self.slots, routing, input))
+    /// A wire to all of its workers, from the sending stage's worker `index` or from its combiner.
+    fn direct(
+        &self,
+        port: &dyn Port,
+        routing: Routing,
+        input: usize,
+        sender: &Arc<Slot>,
+        index: usize,
+    ) -> Wire {
+        let ends = self.workers.iter().enumerate().map(|(worker, unit)| {
+            let is_home = self.lending == Lending::Paired && worker % self.senders == index;
+            (unit.slot.clone(), is_home.then(|| lender(unit, sender)))
+        });
+        let route = port.route(routing, index, &self.slots[0].place, &self.hashing);
+        (route, Link::new(ends, routing, input))
     }
+}
+
+fn lender(target: &Unit, sender: &Arc<Slot>) -> Lender {
+    let task = (target.task.clone() as Arc<dyn Any + Send + Sync>).downcast::<WorkerTask>();
+    task.expect("only workers are lent to").lender(target.slot.clone(), sender.clone())
 }

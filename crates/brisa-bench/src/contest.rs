@@ -1,0 +1,121 @@
+//! Times engines in turn, and holds their results.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::Options;
+use crate::digest::Digest;
+use crate::input::Input;
+
+/// One engine in one mode.
+pub struct Entrant {
+    engine: &'static str,
+    mode: &'static str,
+    run: Box<dyn Fn() -> Digest>,
+    answer: Answer,
+}
+
+/// What an input holds, by a plain loop.
+#[derive(Clone, Copy)]
+pub struct Answer {
+    pub items: usize,
+    pub digest: Digest,
+}
+
+impl Answer {
+    pub fn of(input: impl Input) -> Self {
+        Self { items: input.all_pairs().count(), digest: Digest::expected(input.all_pairs()) }
+    }
+
+    /// An engine that must give this answer.
+    pub fn entrant(
+        self,
+        engine: &'static str,
+        mode: &'static str,
+        run: impl Fn() -> Digest + 'static,
+    ) -> Entrant {
+        Entrant { engine, mode, run: Box::new(run), answer: self }
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Results {
+    pub items: usize,
+    /// The keys that the input really holds.
+    pub keys: u64,
+    /// Items a second, in each engine's best mode.
+    pub rate: BTreeMap<&'static str, f64>,
+    pub modes: BTreeMap<&'static str, BTreeMap<&'static str, f64>>,
+    /// Brisa's rate over the best peer's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub ratio: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bytes_per_key: Option<f64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub p99_us: Option<f64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub latency_us: BTreeMap<&'static str, BTreeMap<&'static str, f64>>,
+}
+
+impl Options {
+    pub fn includes(&self, engine: &str) -> bool {
+        self.only.as_ref().is_none_or(|only| only == engine)
+    }
+}
+
+pub fn median(mut values: Vec<f64>) -> f64 {
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// The entrants take turns within each round, so that a drift in the machine's speed hits all alike.
+/// A run is timed from before its engine starts until its threads and state are gone.
+pub fn hold(options: &Options, mut entrants: Vec<Entrant>) -> Results {
+    let Answer { items, digest } = entrants[0].answer;
+    entrants.retain(|entrant| options.includes(entrant.engine));
+    let mut rates = vec![Vec::new(); entrants.len()];
+    for _ in 0..options.rounds {
+        for (Entrant { engine, mode, run, answer }, rates) in entrants.iter().zip(&mut rates) {
+            let began = Instant::now();
+            let digest = run();
+            rates.push(answer.items as f64 / began.elapsed().as_secs_f64());
+            assert_eq!(digest, answer.digest, "{engine} ({mode}) gave a wrong result");
+        }
+    }
+    let mut results = Results { items, keys: digest.keys, ..Results::default() };
+    for (entrant, rates) in entrants.iter().zip(rates) {
+        let rate = median(rates).round();
+        results.modes.entry(entrant.engine).or_default().insert(entrant.mode, rate);
+        let best = results.rate.entry(entrant.engine).or_default();
+        *best = best.max(rate);
+    }
+    let peers = results.rate.iter().filter(|(engine, _)| **engine != "brisa");
+    let best_peer = peers.map(|(_, rate)| *rate).reduce(f64::max);
+    results.ratio = results.rate.get("brisa").zip(best_peer).map(|(own, peer)| own / peer);
+    results
+}
+
+impl fmt::Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} items, {} keys", self.items, self.keys)?;
+        for (engine, modes) in &self.modes {
+            for (mode, rate) in modes {
+                writeln!(f, "{engine:8}{mode:20}{:8.1} million a second", rate / 1e6)?;
+            }
+        }
+        for (engine, quantiles) in &self.latency_us {
+            let shown = quantiles.iter().map(|(name, micros)| format!("{name} {micros:.0} µs"));
+            writeln!(f, "{engine:8}{}", Vec::from_iter(shown).join(", "))?;
+        }
+        if let Some(ratio) = self.ratio {
+            writeln!(f, "brisa is {ratio:.2}x the best peer")?;
+        }
+        if let Some(bytes) = self.bytes_per_key {
+            writeln!(f, "brisa holds {bytes:.0} bytes a key")?;
+        }
+        Ok(())
+    }
+}

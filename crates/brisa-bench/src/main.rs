@@ -1,0 +1,73 @@
+//! Runs Brisa and its peers in turn on one input, checks their results, and reports medians.
+//!
+//! `docs/benchmarks.md` has the method and the current figures.
+
+mod contest;
+mod digest;
+mod engines;
+mod input;
+mod latency;
+mod workloads;
+
+use std::path::PathBuf;
+
+use clap::{Parser, ValueEnum};
+
+/// Every engine gets this many generators, workers and, where it can be told, threads.
+const THREADS: usize = 2;
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Workload {
+    /// Sum of (u64, u64) by key, with every item crossing the edge
+    Keyed,
+    /// The same with keys of 8 to 40 bytes
+    KeyedStrings,
+    /// The same with Zipf keys
+    KeyedSkewed,
+    /// The same sum, each engine in its best mode
+    Combine,
+    /// Word counts with one tokenizer for all, each engine in its best mode
+    Wordcount,
+    /// A worker per key, beside a ractor actor per key
+    Dynamic,
+    /// Three stages at 10,000 items a second
+    Latency,
+}
+
+/// Brisa beside its peers, on the same input and threads.
+#[derive(Parser)]
+struct Options {
+    workload: Workload,
+    /// How many keys, or words of vocabulary, the input draws from
+    #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
+    keys: u32,
+    /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency]
+    #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
+    items: Option<u64>,
+    /// Picks the input
+    #[arg(long, default_value_t = 1)]
+    seed: u64,
+    /// How many times each engine runs
+    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
+    rounds: u16,
+    /// For wordcount: a text to count in place of a generated one
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Run only this engine, for profiling
+    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor"])]
+    only: Option<String>,
+    /// Print one JSON object
+    #[arg(long)]
+    json: bool,
+}
+
+fn main() -> std::io::Result<()> {
+    let options = Options::parse();
+    let results = workloads::run(&options)?;
+    if options.json {
+        println!("{}", serde_json::to_string(&results)?);
+    } else {
+        print!("{results}");
+    }
+    Ok(())
+}
