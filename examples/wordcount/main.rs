@@ -17,9 +17,9 @@ impl Worker for Split {
 
     fn process(&mut self, record: &Record, _: &mut (), context: &mut Context<Self>) -> Result {
         let line = record.get("line").and_then(|line| line.as_str());
-        let line = line.ok_or_else(|| Error::reject("it has no `line` of text"))?;
+        let line = line.ok_or_else(|| Error::reject("it has no `line` of text"))?.to_lowercase();
         for word in line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty()) {
-            context.emit((Text::from_str_to_lowercase(word), 1));
+            context.emit((word.into(), 1));
         }
         Ok(())
     }

@@ -75,11 +75,20 @@ impl Input for Lines {
     #[inline]
     fn pairs(self, line: &'static str) -> impl Iterator<Item = (Text, u64)> + Clone + Send {
         let words = line.split(|c: char| !c.is_alphabetic()).filter(|word| !word.is_empty());
-        words.map(|word| (Text::from_str_to_lowercase(word), 1))
+        words.map(|word| (lower_case(word), 1))
     }
 
     fn prefix(self, rows: usize) -> Self {
         Self(&self.0[..rows.min(self.0.len())])
+    }
+}
+
+#[inline]
+fn lower_case(word: &str) -> Text {
+    if word.bytes().all(|byte| byte.is_ascii_lowercase()) {
+        word.into()
+    } else {
+        word.to_lowercase().into()
     }
 }
 

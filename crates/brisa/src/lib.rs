@@ -52,3 +52,10 @@ pub type Text = compact_str::CompactString;
 #[cfg(feature = "mimalloc")]
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// Runs the Rust in the manual as tests.
+#[cfg(doctest)]
+#[doc = include_str!("../../../README.md")]
+#[doc = include_str!("../../../docs/topologies.md")]
+#[doc = include_str!("../../../docs/workers.md")]
+struct Manual;

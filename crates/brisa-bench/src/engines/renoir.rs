@@ -8,9 +8,8 @@ use crate::THREADS;
 use crate::digest::Digest;
 use crate::input::{Input, Lines, Pairs};
 
-/// The fastest of the powers of two from 256 to 16,384.
-static BATCH: std::sync::LazyLock<usize> =
-    std::sync::LazyLock::new(|| std::env::var("RB").map_or(4096, |v| v.parse().unwrap()));
+/// Among sizes from 256 to 16,384, none was clearly faster.
+const BATCH: usize = 4096;
 
 pub fn sum(input: impl Pairs, mode: Mode) -> Digest {
     let context = context();
@@ -35,7 +34,7 @@ fn run<K: brisa::Key>(
     pairs: Stream<impl Operator<Out = (K, u64)> + 'static>,
     mode: Mode,
 ) -> Digest {
-    let pairs = pairs.batch_mode(BatchMode::fixed(*BATCH));
+    let pairs = pairs.batch_mode(BatchMode::fixed(BATCH));
     let key = |(key, _): &(K, u64)| key.clone();
     let add = |total: &mut u64, (_, value): (K, u64)| *total += value;
     match mode {

@@ -18,19 +18,16 @@ use crate::digest::Digest;
 use crate::input::{Input, Lines, Pairs};
 
 /// Items in each input batch, after each of which the worker steps, and in each exchanged one.
-/// These were the fastest of the powers of two from 256 to 16,384.
-fn tune(n: &str, d: usize) -> usize {
-    std::env::var(n).map_or(d, |v| v.parse().unwrap())
-}
-static INPUT_BATCH: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| tune("TI", 8192));
-static EXCHANGE_BATCH: std::sync::LazyLock<usize> = std::sync::LazyLock::new(|| tune("TE", 4096));
+/// Among sizes from 256 to 16,384, none was faster.
+const INPUT_BATCH: usize = 8192;
+const EXCHANGE_BATCH: usize = 4096;
 
 const ROUTING_HASH: RandomState = RandomState::with_seeds(5, 6, 7, 8);
 
 pub fn sum<I: Pairs>(input: I, mode: Mode) -> Digest {
     run(
         input,
-        *INPUT_BATCH,
+        INPUT_BATCH,
         move |id| input.pair(id),
         move |pairs| match mode {
             Mode::Exchange => pairs,
@@ -42,7 +39,7 @@ pub fn sum<I: Pairs>(input: I, mode: Mode) -> Digest {
 pub fn word_count(lines: Lines, mode: Mode) -> Digest {
     run(
         lines,
-        *INPUT_BATCH / 8,
+        INPUT_BATCH / 8,
         |line| line,
         move |rows| match mode {
             Mode::Exchange => flatten(rows, move |line| lines.pairs(line)),
@@ -147,7 +144,7 @@ struct Batches<T> {
 
 impl<T> Default for Batches<T> {
     fn default() -> Self {
-        Self { current: Vec::new(), size: *EXCHANGE_BATCH, full: VecDeque::new(), lent: None }
+        Self { current: Vec::new(), size: EXCHANGE_BATCH, full: VecDeque::new(), lent: None }
     }
 }
 

@@ -28,7 +28,6 @@ pub(crate) struct Entry<K, S> {
 
 /// Bits rather than `bool`s, so that an empty slot is told by its zero hash and not by one of them.
 type Marks = u8;
-/// A copy of the slot's bit in the table, which spares the hot path a second load.
 const CHANGED: Marks = 1;
 /// `take_changes` has reported the key, so its removal is news.
 const REPORTED: Marks = 2;
@@ -36,8 +35,8 @@ const REPORTED: Marks = 2;
 pub(crate) struct Table<K, S> {
     /// A power of two of them, never all in use.
     slots: Vec<Option<Entry<K, S>>>,
-    /// A bit per slot.
-    changed: Vec<u64>,
+    /// For each `BLOCK` of slots, whether an entry there may be marked as changed.
+    changed: Vec<bool>,
     removed: Vec<K>,
     len: usize,
     /// Slots go by a hash's top bits, so that a resize moves through memory in order.
@@ -46,6 +45,7 @@ pub(crate) struct Table<K, S> {
 
 /// From this size on, memory counts for more than short probes.
 const DENSE_BYTES: usize = 128 << 20;
+const BLOCK: usize = 16;
 const FEWEST_SLOTS: usize = 32;
 
 #[inline(always)]
@@ -62,7 +62,7 @@ impl<K: Eq, S> Table<K, S> {
         assert!(count <= 1 << 31, "one worker holds at most a billion keys");
         Self {
             slots: std::iter::repeat_with(|| None).take(count).collect(),
-            changed: vec![0; count.div_ceil(64)],
+            changed: vec![false; count / BLOCK],
             removed: Vec::new(),
             len: 0,
             shift: 32 - count.ilog2(),
@@ -115,7 +115,7 @@ impl<K: Eq, S> Table<K, S> {
     }
 
     /// Adds a key that the table does not hold, and gives its slot.
-    #[inline]
+    #[inline(always)]
     pub fn insert(&mut self, hash: u32, key: K, state: S) -> usize {
         if self.len >= Self::most_keys(self.slots.len()) {
             self.resize(self.slots.len() * 2);
@@ -123,13 +123,15 @@ impl<K: Eq, S> Table<K, S> {
         self.place(Entry { key, state, hash: nonzero(hash), panics: 0, marks: CHANGED })
     }
 
-    #[inline]
+    #[inline(always)]
     fn place(&mut self, entry: Entry<K, S>) -> usize {
         let mut slot = home(entry.hash, self.shift);
         while self.slots[slot].is_some() {
             slot = after(slot, &self.slots);
         }
-        self.changed[slot / 64] |= u64::from(entry.marks & CHANGED) << (slot % 64);
+        if entry.marks & CHANGED != 0 {
+            self.changed[slot / BLOCK] = true;
+        }
         self.slots[slot] = Some(entry);
         self.len += 1;
         slot
@@ -137,7 +139,6 @@ impl<K: Eq, S> Table<K, S> {
 
     fn lift(&mut self, slot: usize) -> Option<Entry<K, S>> {
         let entry = self.slots[slot].take()?;
-        self.changed[slot / 64] &= !(1 << (slot % 64));
         self.len -= 1;
         Some(entry)
     }
@@ -177,25 +178,23 @@ impl<K: Eq, S> Table<K, S> {
         for entry in self.slots.iter_mut().filter_map(Option::take) {
             each(entry.key, entry.state);
         }
-        self.changed.fill(0);
         if std::mem::take(&mut self.len) < Self::most_keys(self.slots.len()) / 4 {
             *self = Self::new();
         }
     }
 
     /// Reports what happened since the last call: removed keys first, then changed ones with
-    /// their state. It reads one bit for each slot that did not change.
+    /// their state. It reads only the blocks that hold a change.
     pub fn take_changes(&mut self, mut each: impl FnMut(&K, Option<&S>)) {
         for key in std::mem::take(&mut self.removed) {
             each(&key, None);
         }
-        for (index, word) in self.changed.iter_mut().enumerate() {
-            while *word != 0 {
-                let slot = &mut self.slots[index * 64 + word.trailing_zeros() as usize];
-                let entry = slot.as_mut().expect("only slots in use are marked");
-                entry.marks = REPORTED;
-                each(&entry.key, Some(&entry.state));
-                *word &= *word - 1;
+        for (block, changed) in self.slots.chunks_mut(BLOCK).zip(&mut self.changed) {
+            if std::mem::take(changed) {
+                for entry in block.iter_mut().flatten().filter(|entry| entry.marks & CHANGED != 0) {
+                    entry.marks = REPORTED;
+                    each(&entry.key, Some(&entry.state));
+                }
             }
         }
     }
@@ -204,7 +203,7 @@ impl<K: Eq, S> Table<K, S> {
 /// A table whose set of keys cannot change, so that a loop can keep all of it in registers.
 pub(crate) struct View<'a, K, S> {
     slots: &'a mut [Option<Entry<K, S>>],
-    changed: &'a mut [u64],
+    changed: &'a mut [bool],
     shift: u32,
 }
 
@@ -277,14 +276,14 @@ fn find<const LARGE: bool, K: Eq, S>(
 #[inline(always)]
 fn change<'a, K, S>(
     slots: &'a mut [Option<Entry<K, S>>],
-    changed: &mut [u64],
+    changed: &mut [bool],
     slot: usize,
 ) -> &'a mut Entry<K, S> {
     let entry = slots[slot].as_mut().expect("the slot came from `find`");
     if entry.marks & CHANGED == 0 {
         std::hint::cold_path();
         entry.marks |= CHANGED;
-        changed[slot / 64] |= 1 << (slot % 64);
+        changed[slot / BLOCK] = true;
     }
     entry
 }
