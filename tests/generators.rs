@@ -1,0 +1,55 @@
+use brisa::{Emitter, Error, Flow, Generator, Result, worker};
+
+use crate::support::*;
+
+/// Emits two numbers a call, up to 10, and then asks `after` how the call went.
+struct Twos<F>(F);
+
+impl<F: Fn(u64) -> Result + Send + 'static> Generator for Twos<F> {
+    type Out = Pair;
+    type Position = u64;
+
+    async fn generate(&mut self, next: &mut u64, out: &mut Emitter<Pair>) -> Result<Flow> {
+        out.extend([(0, *next), (0, *next + 1)]);
+        *next += 2;
+        self.0(*next)?;
+        Ok(if *next < 10 { Flow::More } else { Flow::End })
+    }
+}
+
+fn rig(
+    after: impl Fn(u64) -> Result + Clone + Send + Sync + 'static,
+) -> (Rig, impl Fn() -> Vec<u64>) {
+    let (sink, out) = collector();
+    let twos = worker!(move || Twos(after.clone()));
+    let rig = Rig::new()
+        .stage("in", twos, |stage| stage.restart_limit(3).target("out", brisa::Routing::Random));
+    (rig.last("out", sink), move || out.all().into_iter().map(|pair| pair.1).collect())
+}
+
+#[tokio::test]
+async fn a_panic_restarts_it_from_its_last_delivered_batch() {
+    let calls = Log::new();
+    let (rig, out) = rig(move |_| if calls.push(()) % 3 != 0 { panic!("flaky") } else { Ok(()) });
+    assert_eq!(rig.run().await.unwrap().stage("in").unwrap().restarts, 10);
+    assert_eq!(out(), Vec::from_iter(0..10));
+}
+
+#[tokio::test]
+async fn one_that_keeps_panicking_fails_the_run() {
+    let (rig, out) = rig(|next| if next == 6 { panic!("stuck") } else { Ok(()) });
+    assert!(failure(rig.run().await).starts_with("stage `in` reached its `restart.limit` of 3"));
+    assert_eq!(out(), [0, 1, 2, 3]);
+}
+
+#[tokio::test]
+async fn what_it_emitted_before_an_error_is_delivered() {
+    let (retries, out) = rig(|next| if next == 4 { Err(Error::retry("later")) } else { Ok(()) });
+    retries.run().await.unwrap();
+    assert_eq!(out(), Vec::from_iter(0..10));
+
+    let (fails, out) =
+        rig(|next| if next == 4 { Err(std::io::Error::other("gone").into()) } else { Ok(()) });
+    assert_eq!(failure(fails.run().await), "stage `in`: gone");
+    assert_eq!(out(), [0, 1, 2, 3]);
+}

@@ -1,0 +1,111 @@
+//! A scratch folder, and the `brisa` binary run inside it.
+
+use std::path::PathBuf;
+use std::process::{Child, Command, Stdio};
+
+use serde_json::Value;
+
+pub struct Folder(tempfile::TempDir);
+
+pub struct Finished {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+/// Killed when dropped, so that a failing test leaves nothing behind.
+pub struct Running(Option<Child>);
+
+impl Folder {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Empty if there is no such file.
+    pub fn read(&self, name: &str) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap_or_default()
+    }
+
+    pub fn rows(&self, name: &str) -> Vec<Value> {
+        self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    pub fn names(&self) -> Vec<String> {
+        let entries = std::fs::read_dir(self.0.path()).unwrap();
+        super::sorted(
+            entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect(),
+        )
+    }
+
+    /// Writes `t.toml`: a generator, a `debug` stage if it has options, and `write`.
+    pub fn topology(&self, worker: &str, options: &str, debug: Option<&str>, write: &str) {
+        let next = if debug.is_some() { "middle" } else { "out" };
+        let mut text = format!(
+            "generating.in = {{ worker = '{worker}', config = {{ {options} }}, targets.{next} = 'random' }}\n\
+             processing.out = {{ worker = 'write', config.path = '{write}' }}\n"
+        );
+        if let Some(options) = debug {
+            text += &format!(
+                "processing.middle = {{ worker = 'debug', {options}, targets.out = 'random' }}\n"
+            );
+        }
+        self.write("t.toml", text);
+    }
+
+    pub fn spawn(&self, arguments: &[&str]) -> Running {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_brisa"));
+        command.args(arguments).current_dir(self.0.path()).env_clear();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        Running(Some(command.spawn().unwrap()))
+    }
+
+    pub fn brisa(&self, arguments: &[&str]) -> Finished {
+        self.spawn(arguments).finish()
+    }
+
+    /// Runs `t.toml`, which must end with `status`.
+    #[track_caller]
+    pub fn run(&self, status: i32) -> Finished {
+        let finished = self.brisa(&["run", "t.toml"]);
+        assert_eq!(finished.status, status, "{}", finished.stderr);
+        finished
+    }
+}
+
+impl Running {
+    pub fn child(&mut self) -> &mut Child {
+        self.0.as_mut().unwrap()
+    }
+
+    pub fn signal(&mut self, name: &str) {
+        let command = format!("kill -{name} {}", self.child().id());
+        assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
+    }
+
+    pub fn finish(mut self) -> Finished {
+        let output = self.0.take().unwrap().wait_with_output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Finished {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        if let Some(mut child) = self.0.take() {
+            let _ = child.kill();
+            let _ = child.wait();
+        }
+    }
+}
