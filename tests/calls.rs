@@ -86,3 +86,49 @@ async fn a_sink_that_is_down_is_retried_and_loses_nothing() {
     assert_eq!(written.all(), Vec::from_iter((0..100).step_by(2)));
     assert_eq!(rig.dead_pairs(), Vec::from_iter((1..100).step_by(2).map(|n| (0, n))));
 }
+
+#[tokio::test]
+async fn a_call_that_fails_the_run_releases_the_drain_behind_it() {
+    struct Fails;
+
+    impl Call for Fails {
+        type In = Pair;
+        type Out = Pair;
+
+        async fn call(&self, _: &Pair) -> Result<Pair> {
+            tokio::time::sleep(Duration::from_millis(50)).await;
+            Err(Error::fatal("gone"))
+        }
+    }
+
+    let mut rig = Rig::new().last("call", worker!(|| Fails));
+    rig.settings.shutdown_deadline = PATIENCE * 2;
+    let (master, sender, _receiver) = rig.around("call", brisa::Routing::Random);
+    sender.send((0, 0)).await.unwrap();
+    assert_eq!(eventually(master.wait()).await.unwrap_err().to_string(), "stage `call`: gone");
+    failure(eventually(master.join()).await);
+}
+
+#[tokio::test]
+async fn a_sink_with_a_long_round_trip_gets_large_batches() {
+    struct Remote(Log<usize>);
+
+    impl Sink for Remote {
+        type In = Pair;
+        type Position = ();
+
+        async fn write(&mut self, pairs: &Items<'_, Pair>, (): &mut ()) -> Result {
+            tokio::time::sleep(Duration::from_millis(30)).await;
+            self.0.push(pairs.len());
+            Ok(())
+        }
+    }
+
+    let sizes = Log::new();
+    let own = sizes.clone();
+    let rig = Rig::new()
+        .feeding("in", numbers(u64::MAX, 1), "out")
+        .last("out", worker!(move || Remote(own.clone())));
+    let _master = rig.start();
+    until(|| sizes.all().iter().any(|size| *size >= 1000)).await;
+}

@@ -92,3 +92,21 @@ async fn a_combining_worker_that_emits_fails_the_run_rather_than_lose_it() {
     let rig = Rig::new().feeding("in", numbers(10, 2), "sum").last("sum", combined(emits));
     assert!(failure(rig.run().await).contains("`process` may only update its state"));
 }
+
+#[tokio::test]
+async fn open_sees_the_first_items_time_and_can_refuse_a_key() {
+    let worker = sum(|_| Ok(())).on("open", |_, context| match *context.key() {
+        2 => Err(Error::reject("not two")),
+        key => {
+            context.emit((key, context.time().as_nanos() as u64));
+            Ok(())
+        }
+    });
+    let rig = Rig::new().stage("sum", combined(worker), |stage| stage.count(2));
+    let (master, sender, out) = rig.around("sum", Routing::KeyHash);
+    for (time, pair) in [(70, (1, 1)), (80, (1, 2)), (90, (2, 4))] {
+        sender.send_at(brisa::Time::from_nanos(time), pair).await.unwrap();
+    }
+    master.stop().await.unwrap();
+    assert_eq!((out.collect().await, rig.dead_pairs()), (vec![(1, 70), (1, 3)], vec![(2, 4)]));
+}

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brisa::{Context, NoKey, Output, Registry, Result, Routing, Stage, Topology, Worker, worker};
+use brisa::{
+    Context, Input, NoKey, Output, Registry, Result, Routing, Stage, Topology, Worker, worker,
+};
 use serde::Deserialize;
 
 use crate::support::*;
@@ -61,7 +63,10 @@ impl<C: Send + 'static> Worker for Configured<C> {
 
 fn workers() -> Registry {
     let alarm = relay(|_| Ok(())).declaring(|stage| stage.output(Output::<Pair>::named("high")));
+    let two = relay(|_| Ok(()))
+        .declaring(|stage| stage.input(Input::<Pair>::named("refunds"), |_, _, _, _| Ok(())));
     brisa::builtins()
+        .with("two", two.define())
         .with("numbers", numbers(1, 1))
         .with("sum", sum(|_| Ok(())).define())
         .with("alarm", alarm.define())
@@ -133,6 +138,7 @@ fn values() {
             with("config.path = \"-\"", "count = 2\nconfig.path = \"out.csv\""),
             with("config.path = \"-\"", "count = 2\nconfig.path = \"-\""),
             with("config.path = \"-\"", ""),
+            with("path", "pth"),
             with("worker = \"debug\"", ""),
         ],
     );
@@ -179,6 +185,13 @@ fn graphs() {
             ),
         ],
     );
+}
+
+#[test]
+fn inputs() {
+    let misspelled = pairs_into("all", "worker = 'two'")
+        .replace("'all'", "{ routing = 'all', input = 'refund' }");
+    check("inputs", &[pairs_into("random", "worker = 'two'"), misspelled]);
 }
 
 #[test]

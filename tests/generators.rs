@@ -53,3 +53,28 @@ async fn what_it_emitted_before_an_error_is_delivered() {
     assert_eq!(failure(fails.run().await), "stage `in`: gone");
     assert_eq!(out(), [0, 1, 2, 3]);
 }
+
+#[tokio::test]
+async fn with_no_position_to_go_back_to_a_panic_keeps_what_was_emitted() {
+    struct Pipe(Log<()>);
+
+    impl Generator for Pipe {
+        type Out = Pair;
+        type Position = ();
+
+        async fn generate(&mut self, (): &mut (), out: &mut Emitter<Pair>) -> Result<Flow> {
+            let taken = self.0.push(());
+            out.emit((0, taken as u64));
+            if taken == 1 { panic!("after taking one") } else { Ok(Flow::End) }
+        }
+    }
+
+    let (taken, (sink, out)) = (Log::new(), collector());
+    Rig::new()
+        .feeding("in", worker!(move || Pipe(taken.clone())), "out")
+        .last("out", sink)
+        .run()
+        .await
+        .unwrap();
+    assert_eq!(out.all(), [(0, 1), (0, 2)]);
+}

@@ -219,7 +219,8 @@ async fn check(seed: u64) {
     assert!(tally(handled.all().into_iter()) == want, "seed {seed}: other items were handled");
     let letters = rig.dead_letters();
     let of_stage = |stage: &usize| {
-        let own = letters.iter().filter(|letter| letter["stage"].as_str() == Some(&stage.to_string()));
+        let own =
+            letters.iter().filter(|letter| letter["stage"].as_str() == Some(&stage.to_string()));
         (*stage, tally(own.map(|letter| Traced::deserialize(&letter["record"]).unwrap())))
     };
     assert!(

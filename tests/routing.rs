@@ -1,6 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
-use brisa::{Context, NoKey, Output, Routing};
+use brisa::{Context, Input, NoKey, Output, Routing};
 
 use crate::support::*;
 
@@ -131,11 +131,17 @@ async fn all_visits_each_live_key_and_no_retired_one() {
 }
 
 #[tokio::test]
-async fn inputs_are_found_by_type_and_outputs_by_name() {
+async fn inputs_are_found_by_type_or_name_and_outputs_by_name() {
+    const WORDS: Input<&str> = Input::opaque("words");
+    const SWAPPED: Input<Pair> = Input::named("swapped");
     const NAMES: Output<String> = Output::named("names");
     let worker = relay(|_| Ok(())).declaring(|stage| {
         stage.output(NAMES);
-        stage.input(|_, name: &&'static str, (), context: &mut Context<_>| {
+        stage.input(SWAPPED, |_, &(key, value), (), context| {
+            context.emit_to(NAMES, format!("{value} {key}"));
+            Ok(())
+        });
+        stage.input(WORDS, |_, name: &&'static str, (), context: &mut Context<_>| {
             context.emit_to(NAMES, name.to_uppercase());
             Ok(())
         });
@@ -143,12 +149,14 @@ async fn inputs_are_found_by_type_and_outputs_by_name() {
     let rig = Rig::new().feeding("in", numbers(3, 1), "both").last("both", worker.define());
     let mut embedding = rig.embedding();
     let names = embedding.sender("both", Routing::Random);
+    let swapped = embedding.sender_to("both", SWAPPED, Routing::Random);
     let (main, further) =
         (embedding.receiver::<Pair>("both"), embedding.receiver_of("both", NAMES));
     let master = rig.load(embedding);
     names.send("brisa").await.unwrap();
-    drop(names);
+    swapped.send((1, 2)).await.unwrap();
+    drop((names, swapped));
     eventually(master.join()).await.unwrap();
     assert_eq!(main.collect().await, [(0, 0), (0, 1), (0, 2)]);
-    assert_eq!(further.collect().await, ["BRISA"]);
+    assert_eq!(sorted(further.collect().await), ["2 1", "BRISA"]);
 }

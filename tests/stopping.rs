@@ -118,3 +118,17 @@ async fn a_destination_that_stays_down_cannot_hang_a_stop() {
     until(|| master.report().stages[1].emitted > 0).await;
     assert!(failure(eventually(master.stop()).await).starts_with("stage `out` was abandoned"));
 }
+
+#[tokio::test]
+async fn a_stop_pauses_generators_even_while_a_senders_items_are_stuck() {
+    let stuck = relay(|_| Err(Error::retry("down")));
+    let mut rig = Rig::new()
+        .feeding("in", numbers(u64::MAX, 1), "healthy")
+        .last("healthy", sum(|_| Ok(())).define())
+        .last("stuck", stuck.define());
+    rig.settings.shutdown_deadline = Duration::from_millis(500);
+    let mut embedding = rig.embedding();
+    let sender = embedding.sender::<Pair>("stuck", Routing::Random);
+    sender.send_all([(0, 0); 1000]).await.unwrap();
+    assert!(failure(eventually(rig.load(embedding).stop()).await).contains("was abandoned"));
+}

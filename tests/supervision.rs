@@ -210,3 +210,59 @@ async fn a_dead_letter_that_cannot_be_written_fails_the_run() {
     rig.settings.dead_letters.as_mut().unwrap().push("no such folder");
     assert!(failure(rig.run().await).starts_with("cannot write dead letters to"));
 }
+
+#[tokio::test]
+async fn a_dynamic_key_whose_only_item_panics_leaves_nothing_behind() {
+    let rig = Rig::new()
+        .stage("keys", sum(panic_on(|pair| pair.0 == 2)).define(), |stage| stage.dynamic());
+    let (master, sender, totals) = rig.around("keys", Routing::Dynamic);
+    sender.send_all([(1, 5), (2, 5)]).await.unwrap();
+    master.stop().await.unwrap();
+    assert_eq!(totals.collect().await, [(1, 5)]);
+}
+
+#[tokio::test]
+async fn a_broadcast_that_panics_for_every_key_counts_as_one_panic() {
+    let worker = sum(panic_on(|pair| pair.1 == 0)).define();
+    let rig = Rig::new().stage("keys", worker, |stage| stage.restart_limit(2));
+    let mut embedding = rig.embedding();
+    let [keyed, all] =
+        [Routing::KeyHash, Routing::All].map(|routing| embedding.sender::<Pair>("keys", routing));
+    let master = rig.load(embedding);
+    keyed.send_all((0..10).map(|key| (key, 1))).await.unwrap();
+    master.wait().await.unwrap();
+    all.send((0, 0)).await.unwrap();
+    master.wait().await.unwrap();
+    assert_eq!(rig.dead_letters().len(), 10);
+    all.send((0, 0)).await.unwrap();
+    assert!(eventually(master.wait()).await.is_err());
+}
+
+#[tokio::test]
+async fn a_wait_hears_of_a_flush_that_failed() {
+    struct FullDisk;
+
+    impl Sink for FullDisk {
+        type In = Pair;
+        type Position = ();
+
+        async fn write(&mut self, _: &Items<'_, Pair>, (): &mut ()) -> Result {
+            // Long enough for the drain's question to be next in the queue.
+            tokio::time::sleep(Duration::from_millis(20)).await;
+            Ok(())
+        }
+
+        async fn flush(&mut self) -> Result {
+            Err(Error::fatal("full"))
+        }
+    }
+
+    let rig = Rig::new().last("out", worker!(|| FullDisk));
+    for _ in 0..10 {
+        let mut embedding = rig.embedding();
+        let sender = embedding.sender::<Pair>("out", Routing::Random);
+        let master = rig.load(embedding);
+        sender.send((0, 0)).await.unwrap();
+        assert_eq!(eventually(master.wait()).await.unwrap_err().to_string(), "stage `out`: full");
+    }
+}

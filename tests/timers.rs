@@ -119,3 +119,46 @@ fn a_key_with_no_state_lives_just_as_long_as_its_timers() -> Result {
     assert_eq!((kit.emitted(), kit.live_keys()), (vec![(3, 2), (2, 9)], 0));
     Ok(())
 }
+
+#[tokio::test]
+async fn no_item_overtakes_a_watermark_or_takes_the_time_of_another() {
+    let worker = deadline().on("open", |_, context| {
+        assert!(context.time() > Time::from_secs(0));
+        Ok(())
+    });
+    let rig = Rig::new().last("keys", worker.define());
+    let mut embedding = rig.embedding();
+    let (sender, out) =
+        (embedding.sender::<Pair>("keys", Routing::KeyHash), embedding.receiver::<Pair>("keys"));
+    // All of this is queued before the run starts, and could go as one batch.
+    for key in 1..=100 {
+        sender.send((0, u32::MAX.into())).await.unwrap();
+        sender.send_at(Time::from_secs(1), (key, key.into())).await.unwrap();
+        sender.watermark(Time::from_secs(key.into())).await.unwrap();
+        sender.send_at(Time::from_secs(1), (key, u32::MAX.into())).await.unwrap();
+    }
+    assert_eq!(rig.load(embedding).stop().await.unwrap().dead_letters(), 0);
+    assert_eq!(out.collect().await, Vec::from_iter((1..=100).map(|key| (key, 1))));
+}
+
+#[tokio::test]
+async fn a_crowd_of_clock_timers_all_fire_before_the_next_item() {
+    const TIMERS: u32 = 500;
+    let fired = Log::new();
+    let own = fired.clone();
+    let worker = Scripted::<u32, ()>::new(move |pair, (), context| {
+        match pair.1 {
+            0 => (0..TIMERS).for_each(|name| context.set_timer(&name.to_string(), Duration::ZERO)),
+            _ => context.emit((0, own.len() as u64)),
+        }
+        Ok(())
+    });
+    let worker = worker.on("499", move |(), _| {
+        fired.push(());
+        Ok(())
+    });
+    let rig = Rig::new().last("keys", worker.define());
+    let (_master, sender, mut out) = rig.around("keys", Routing::KeyHash);
+    sender.send_all([(0, 0), (0, 1)]).await.unwrap();
+    assert_eq!(eventually(out.recv()).await, Some((0, 1)));
+}

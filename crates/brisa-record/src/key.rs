@@ -89,6 +89,13 @@ impl Hash for RecordKey {
 
 impl fmt::Debug for RecordKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        OwnedValue::from(self).borrow().fmt(f)
+        fmt::Debug::fmt(&OwnedValue::from(self).borrow(), f)
+    }
+}
+
+/// The text of a key with one field, and a JSON list for any other.
+impl fmt::Display for RecordKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(&OwnedValue::from(self).borrow(), f)
     }
 }

@@ -15,8 +15,8 @@ mod test_kit;
 mod tree;
 
 pub use api::{
-    Call, Context, Declaration, Emitter, Error, Flow, Generator, Item, Items, Key, KeyOf, Keyed,
-    NoKey, Origin, Output, Place, Result, Sink, Source, State, Time, Worker,
+    Call, Context, Declaration, Emitter, Error, Flow, Generator, Input, Item, Items, Key, KeyOf,
+    Keyed, NoKey, Origin, Output, Place, Result, Sink, Source, State, Time, Worker,
 };
 pub use define::{Definition, Registry};
 pub use embed::{Closed, Embedding, Master, MasterError, Receiver, Sender, Settings};

@@ -1,13 +1,12 @@
 //! Drives one worker with items and time, on the caller's thread.
 
-use std::any::{TypeId, type_name};
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
-use crate::api::{Error, Item, Output, Place, Result, Time, Worker};
-use crate::define::{ItemType, Port, declare_worker};
+use crate::api::{Error, Input, Item, Output, Place, Result, Time, Worker};
+use crate::define::{ItemType, NamedPort, declare_worker};
 use crate::flow::{Batch, Outlets, Stamp, Work};
 use crate::machine::{Env, Keeper, Machine, Mishap};
 use crate::state::{Clock, Hashing};
@@ -19,7 +18,7 @@ use crate::tasks::Trouble;
 /// at the Unix epoch.
 pub struct TestKit<W: Worker> {
     keeper: Keeper<W>,
-    inputs: Vec<Box<dyn Port>>,
+    inputs: Vec<NamedPort>,
     env: Env,
 }
 
@@ -58,20 +57,19 @@ impl<W: Worker> TestKit<W> {
 
     /// Gives the worker an item of its main type, with an event time.
     pub fn send_at(&mut self, time: Time, item: W::In) -> Result {
-        self.deliver(time, item)
+        self.deliver(0, time, item)
     }
 
-    /// Gives the worker an item of a further input type. One with no key visits each live key.
+    /// Gives the worker an item on a further input. A broadcast visits each live key.
     ///
     /// # Panics
-    /// If the worker does not declare the type.
-    pub fn send_other<T: Item>(&mut self, item: T) -> Result {
-        self.deliver(self.env.moment.now, item)
+    /// If the worker does not declare the input.
+    pub fn send_to<T: Item>(&mut self, input: Input<T>, item: T) -> Result {
+        let index = self.inputs.iter().position(|(name, _)| *name == input.name);
+        self.deliver(index.expect("the input is declared"), self.env.moment.now, item)
     }
 
-    fn deliver<T: Item>(&mut self, time: Time, item: T) -> Result {
-        let input = self.inputs.iter().position(|port| port.shape().id == TypeId::of::<T>());
-        let input = input.unwrap_or_else(|| panic!("the worker takes no `{}`", type_name::<T>()));
+    fn deliver<T: Item>(&mut self, input: usize, time: Time, item: T) -> Result {
         let mut batch = Batch::new(ItemType::plain().render);
         batch.push(item, Some(&Stamp::at(time)));
         let mut work = Work { batch: Arc::new(batch), input, to_each_key: false, cursor: 0 };
@@ -86,16 +84,16 @@ impl<W: Worker> TestKit<W> {
         let goal = self.env.moment.now + by;
         loop {
             let due = |clock, limit| self.keeper.next_timer(clock).filter(|due| *due <= limit);
-            let clock = match (due(Clock::Event, self.env.moment.watermark), due(Clock::Wall, goal))
-            {
-                (Some(_), _) => Clock::Event,
-                (None, Some(due)) => {
-                    self.env.moment.now = self.env.moment.now.max(due);
-                    Clock::Wall
-                }
-                (None, None) => break,
-            };
-            self.keeper.fire(clock, 1, &mut self.env).map_err(raise)?;
+            let (clock, until) =
+                match (due(Clock::Event, self.env.moment.watermark), due(Clock::Wall, goal)) {
+                    (Some(_), _) => (Clock::Event, self.env.moment.watermark),
+                    (None, Some(due)) => {
+                        self.env.moment.now = self.env.moment.now.max(due);
+                        (Clock::Wall, self.env.moment.now)
+                    }
+                    (None, None) => break,
+                };
+            self.keeper.fire(clock, until, 1, &mut self.env).map_err(raise)?;
         }
         self.env.moment.now = goal;
         Ok(())

@@ -54,7 +54,7 @@ impl Problem {
     ) -> Self {
         let known: Vec<&str> = known.into_iter().collect();
         let help = match nearest(&name.value, &known) {
-            Some(nearest) => format!("did you mean `{nearest}`?"),
+            Some(nearest) => suggestion(nearest),
             None if known.is_empty() => format!("no {what} is available here"),
             None => format!("choose from `{}`", known.join("`, `")),
         };
@@ -66,6 +66,10 @@ impl Problem {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
+    }
+
+    pub(crate) fn suggests(&self, name: &str) -> bool {
+        self.help == Some(suggestion(name))
     }
 
     pub(crate) fn in_stage(mut self, stage: &str) -> Self {
@@ -82,6 +86,10 @@ impl Problem {
         }
         group.elements(self.help.iter().map(|help| Level::HELP.message(help)))
     }
+}
+
+fn suggestion(name: &str) -> String {
+    format!("did you mean `{name}`?")
 }
 
 /// The one of `known` that `name` is most likely a slip for.

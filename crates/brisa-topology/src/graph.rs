@@ -67,10 +67,12 @@ impl<T> Graph<T> {
                 Kind::Processing => writeln!(chart, "    s{index}[\"{label}\"]"),
             };
         }
-        for Edge { from, output, to, routing, .. } in &self.edges {
+        for Edge { from, output, to, input, routing } in &self.edges {
             let output = self.nodes[*from].signature.outputs[*output].name.as_deref();
             let output = output.map_or(String::new(), |name| escape(name) + ": ");
-            let _ = writeln!(chart, "    s{from} -->|\"{output}{routing}\"| s{to}");
+            let input = self.nodes[*to].signature.inputs[*input].name.as_deref();
+            let input = input.map_or(String::new(), |name| format!(" to {}", escape(name)));
+            let _ = writeln!(chart, "    s{from} -->|\"{output}{routing}{input}\"| s{to}");
         }
         chart
     }

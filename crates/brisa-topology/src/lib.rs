@@ -15,5 +15,5 @@ pub use config::{Config, option_names};
 pub use diagnostics::{Diagnostics, Problem};
 pub use graph::{Edge, Graph, Node};
 pub use signature::{InputPort, ItemShape, KeySource, OutputPort, Scope, Signature};
-pub use stage::{Count, Kind, Routing, Stage};
+pub use stage::{Count, Kind, Routing, Stage, Target};
 pub use topology::Topology;

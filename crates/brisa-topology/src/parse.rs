@@ -112,19 +112,20 @@ impl Parser {
 
     fn target(&mut self, stage: Located<String>, how: Located<Value>) -> Target {
         let Value::Table(table) = how.value else {
-            return Target { stage, routing: self.routing(&how), output: None };
+            return Target::of(stage, self.routing(&how));
         };
         if table.get("routing").is_none() {
             let problem =
                 Problem::new(format!("target `{}` has no `routing`", stage.value), &how.span);
             self.problems.push(problem);
         }
-        let mut target = Target { stage, routing: Located::default(), output: None };
+        let mut target = Target::of(stage, Located::default());
         for (key, value) in table.0 {
             match key.value.as_str() {
                 "routing" => target.routing = self.routing(&value),
                 "output" => target.output = self.text(&value, "an output's name"),
-                _ => self.unknown("key", &key, &["routing", "output"]),
+                "input" => target.input = self.text(&value, "an input's name"),
+                _ => self.unknown("key", &key, &["routing", "output", "input"]),
             }
         }
         target

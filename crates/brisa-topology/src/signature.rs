@@ -39,6 +39,8 @@ pub enum Scope {
 /// A type of item that a worker takes.
 #[derive(Clone, Debug)]
 pub struct InputPort {
+    /// `None` for the main input.
+    pub name: Option<String>,
     /// The type.
     pub item: ItemShape,
     /// Where an item's key comes from.
@@ -88,14 +90,13 @@ impl Signature {
         let has_keys = !key.is_empty() || self.inputs.iter().any(|i| i.key == KeySource::Type);
         count == Count::Dynamic || (self.scope == Scope::PerKey && has_keys)
     }
+}
 
-    /// The input that takes `item`: the one of its own type, or else one that serde can reach.
-    pub(crate) fn input_for(&self, item: &ItemShape) -> Option<usize> {
-        let inputs = || self.inputs.iter().map(|input| &input.item);
-        inputs().position(|input| input.id == item.id).or_else(|| {
-            inputs().position(|input| {
-                (input.is_record && item.to_record) || (item.is_record && input.from_record)
-            })
-        })
+impl ItemShape {
+    /// Whether `given` is this type, or serde can convert it to this type.
+    pub(crate) fn takes(&self, given: &Self) -> bool {
+        self.id == given.id
+            || (self.is_record && given.to_record)
+            || (given.is_record && self.from_record)
     }
 }

@@ -84,12 +84,37 @@ impl fmt::Display for Count {
 pub(crate) const COUNTS: RangeInclusive<usize> = 1..=1024;
 pub(crate) const RESTART_LIMITS: RangeInclusive<usize> = 1..=u16::MAX as usize;
 
+/// One entry of a stage's `targets`.
 #[derive(Clone, Debug)]
-pub(crate) struct Target {
-    pub stage: Located<String>,
+pub struct Target {
+    pub(crate) stage: Located<String>,
     /// `None` if the file names no routing that exists, which is already a problem.
-    pub routing: Located<Option<Routing>>,
-    pub output: Option<Located<String>>,
+    pub(crate) routing: Located<Option<Routing>>,
+    pub(crate) output: Option<Located<String>>,
+    pub(crate) input: Option<Located<String>>,
+}
+
+impl Target {
+    /// Sends the main output to `stage`.
+    pub fn new(stage: &str, routing: Routing) -> Self {
+        Self::of(text(stage), Located::nowhere(Some(routing)))
+    }
+
+    pub(crate) fn of(stage: Located<String>, routing: Located<Option<Routing>>) -> Self {
+        Self { stage, routing, output: None, input: None }
+    }
+
+    /// Sends the further output called `name` instead.
+    #[must_use]
+    pub fn output(self, name: &str) -> Self {
+        Self { output: Some(text(name)), ..self }
+    }
+
+    /// Sends to the further input called `name`, rather than to the one that fits by type.
+    #[must_use]
+    pub fn input(self, name: &str) -> Self {
+        Self { input: Some(text(name)), ..self }
+    }
 }
 
 /// A named group of workers, with its config and its targets: one table of a topology file.
@@ -167,15 +192,14 @@ impl Stage {
 
     /// Sends the worker's main output to `stage`.
     #[must_use]
-    pub fn target(mut self, stage: &str, routing: Routing) -> Self {
-        self.add_target(None, stage, routing);
-        self
+    pub fn target(self, stage: &str, routing: Routing) -> Self {
+        self.wire(Target::new(stage, routing))
     }
 
-    /// Sends the worker's further output named `output` to `stage`.
+    /// Adds a target, which may name an output or an input.
     #[must_use]
-    pub fn target_of(mut self, output: &str, stage: &str, routing: Routing) -> Self {
-        self.add_target(Some(output), stage, routing);
+    pub fn wire(mut self, target: Target) -> Self {
+        self.targets.push(target);
         self
     }
 
@@ -184,11 +208,6 @@ impl Stage {
     pub fn restart_limit(mut self, limit: usize) -> Self {
         self.restart_limit.value = limit;
         self
-    }
-
-    pub(crate) fn add_target(&mut self, output: Option<&str>, stage: &str, routing: Routing) {
-        let routing = Located::nowhere(Some(routing));
-        self.targets.push(Target { stage: text(stage), routing, output: output.map(text) });
     }
 
     pub(crate) fn worker_name(&self) -> &str {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use crate::diagnostics::{Diagnostics, Located, Problem, Source};
 use crate::parse;
-use crate::stage::{Routing, Stage};
+use crate::stage::{Stage, Target};
 
 const MOST_BYTES: u64 = 1 << 20;
 
@@ -74,18 +74,20 @@ impl Topology {
         self
     }
 
-    /// Adds a target to the stage named `from`, for its main output or a further one.
+    /// Adds a stage, and feeds it through `target` from the stage named `from`.
     #[must_use]
-    pub fn connect(mut self, from: &str, output: Option<&str>, to: &str, routing: Routing) -> Self {
-        match self.stages.iter_mut().find(|stage| stage.name.value == from) {
-            Some(stage) => stage.add_target(output, to, routing),
-            None => {
-                let names = self.stages.iter().map(|stage| stage.name.value.as_str());
-                let from = Located::nowhere(from.to_owned());
-                self.problems.push(Problem::unknown("stage", &from, names));
-            }
-        }
-        self
+    pub fn attach(mut self, from: &str, target: Target, stage: Stage) -> Self {
+        let Some(sender) = self.stages.iter_mut().find(|stage| stage.name.value == from) else {
+            let names = self.stages.iter().map(|stage| stage.name.value.as_str());
+            self.problems.push(Problem::unknown(
+                "stage",
+                &Located::nowhere(from.to_owned()),
+                names,
+            ));
+            return self;
+        };
+        sender.targets.push(target);
+        self.stage(stage)
     }
 
     /// The file that it was read from.

@@ -22,6 +22,7 @@ impl Worker for Debug {
     type Out = Record;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.stateless();
         if self.delay.is_some() {
             stage.blocking();
         }

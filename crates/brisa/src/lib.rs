@@ -41,7 +41,7 @@ mod cli;
 
 pub use brisa_record::{DecodeError, Decoder, OwnedValue, Record, RecordKey, Rows, Value};
 pub use brisa_runtime::*;
-pub use brisa_topology::{Count, Diagnostics, Graph, Kind, Routing, Stage, Topology};
+pub use brisa_topology::{Count, Diagnostics, Graph, Kind, Routing, Stage, Target, Topology};
 pub use brisa_workers::builtins;
 pub use cli::main;
 

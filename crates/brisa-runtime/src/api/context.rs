@@ -3,36 +3,9 @@
 use std::any::Any;
 use std::time::Duration;
 
-use serde::Serialize;
-
-use super::{Item, Origin, Place, Time, Worker};
-use crate::define::ItemType;
+use super::{Item, Origin, Output, Place, Time, Worker};
 use crate::flow::{AnyOutlet, Outlet, Outlets, Stamp};
 use crate::state::{Clock, Timers};
-
-/// A further output of a worker: a name that the topology wires, and a type.
-///
-/// Keep it in a `const`, declare it with [`Declaration::output`](crate::Declaration::output), and
-/// send to it with [`Context::emit_to`].
-pub struct Output<T> {
-    pub(crate) name: &'static str,
-    pub(crate) item_type: fn() -> ItemType<T>,
-}
-
-impl<T: Item> Output<T> {
-    /// An output called `name`.
-    pub const fn named(name: &'static str) -> Self
-    where
-        T: Serialize,
-    {
-        Self { name, item_type: || ItemType::plain().serializing() }
-    }
-
-    /// An output for a type without `Serialize`, which cannot feed a stage of records.
-    pub const fn opaque(name: &'static str) -> Self {
-        Self { name, item_type: ItemType::plain }
-    }
-}
 
 /// The times that hold for a run of calls.
 #[derive(Clone, Copy)]

@@ -2,13 +2,14 @@
 
 use std::path::Path;
 
-use brisa_topology::Signature;
+use brisa_topology::{Scope, Signature};
 
-use super::{Context, Generator, Item, KeyOf, Output, Result, Worker};
-use crate::define::{ItemType, Port};
-use crate::machine::{Broadcast, ByKey, Input, Merge};
+use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Worker};
+use crate::define::NamedPort;
+use crate::machine::{AnyInput, Broadcast, ByKey, Merge};
+use crate::tree::Pause;
 
-type DeclaredInput<W> = (Box<dyn Port>, Box<dyn Input<W>>);
+type DeclaredInput<W> = (NamedPort, Box<dyn AnyInput<W>>);
 
 /// What a worker takes, gives and needs, beyond what its trait's types say.
 pub struct Declaration<W> {
@@ -16,9 +17,10 @@ pub struct Declaration<W> {
     pub(crate) refusals: Vec<(String, String)>,
     pub(crate) blocking: bool,
     pub(crate) endless: bool,
+    pub(crate) pauses_at: Pause,
     pub(crate) inputs: Vec<DeclaredInput<W>>,
-    pub(crate) outputs: Vec<(&'static str, Box<dyn Port>)>,
-    pub(crate) merge: Option<Box<dyn Input<W>>>,
+    pub(crate) outputs: Vec<NamedPort>,
+    pub(crate) merge: Option<Box<dyn AnyInput<W>>>,
 }
 
 impl<W> Declaration<W> {
@@ -28,6 +30,7 @@ impl<W> Declaration<W> {
             refusals: Vec::new(),
             blocking: false,
             endless: false,
+            pauses_at: Pause::GeneratorsAndTimers,
             inputs: Vec::new(),
             outputs: Vec::new(),
             merge: None,
@@ -75,24 +78,33 @@ impl<G: Generator> Declaration<G> {
 }
 
 impl<W: Worker> Declaration<W> {
-    /// It also takes items of type `T`, which have the same key. Edges find their input by type.
+    /// It has a further input, whose items have the same key as the main one's.
     pub fn input<T: Item>(
         &mut self,
+        input: Input<T>,
         handler: impl Fn(&mut W, &T, &mut W::State, &mut Context<W>) -> Result + Send + Sync + 'static,
     ) where
         W::Key: KeyOf<T>,
     {
-        let port = ItemType::<T>::plain().keyed_by::<W::Key>();
-        self.inputs.push((Box::new(port), Box::new(ByKey::new(handler))));
+        let port = Box::new((input.item_type)().keyed_by::<W::Key>());
+        self.inputs.push(((input.name, port), Box::new(ByKey::new(handler))));
     }
 
-    /// It also takes items of type `T`, which have no key. They come by `all`, and `handler` runs
-    /// for each live key.
+    /// It has a further input, whose items have no key. They come by `all`, and `handler` runs for
+    /// each live key.
     pub fn broadcast_input<T: Item>(
         &mut self,
+        input: Input<T>,
         handler: impl Fn(&mut W, &T, &mut W::State, &mut Context<W>) -> Result + Send + Sync + 'static,
     ) {
-        self.inputs.push((Box::new(ItemType::<T>::plain()), Box::new(Broadcast::new(handler))));
+        let port = Box::new((input.item_type)());
+        self.inputs.push(((input.name, port), Box::new(Broadcast::new(handler))));
+    }
+
+    /// Although it has a key, it keeps neither state nor timers, so any routing may feed it.
+    pub fn stateless(&mut self) {
+        assert!(size_of::<W::State>() == 0, "a stateless worker's `State` is `()`");
+        self.signature.scope = Scope::Stateless;
     }
 
     /// It has a further output, which the topology must wire.

@@ -51,6 +51,9 @@ impl<T: Item> Emitter<T> {
     /// Emits an item with its origin, which dead letters will name, and its time.
     #[inline]
     pub fn emit_from(&mut self, origin: Origin, time: Time, item: T) {
+        if self.batch.stamps.len() < self.batch.items.len() {
+            self.batch.arrival = Time::now();
+        }
         self.batch.push(item, Some(&Stamp { time, origin }));
     }
 

@@ -19,7 +19,8 @@ pub trait Generator: Sized + Send + 'static {
     /// What it emits.
     type Out: Item;
     /// How far it has come, or `()` for input that cannot be read again. After a panic, a new
-    /// struct starts from the position of the last call that returned.
+    /// struct starts from the position of the last call that returned. With `()`, what the call
+    /// that panicked had emitted is delivered too.
     type Position: State + Clone;
 
     /// Emits up to [`Emitter::room`] items, and moves `position` past them. They are sent when the

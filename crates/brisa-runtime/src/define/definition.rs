@@ -9,12 +9,13 @@ use serde_json::{Map, Value, json};
 
 use super::probe::Probe;
 use super::roles::Role;
-use super::{ItemType, Port};
+use super::{ItemType, NamedPort, Port};
 use crate::api::{Declaration, Place};
 use crate::flow::Outlets;
 use crate::machine::Machine;
 use crate::state::Hashing;
 use crate::tasks::{Slot, Task};
+use crate::tree::Pause;
 
 /// Makes a worker's struct, at its start and after each panic.
 pub(crate) type Factory<W> = Arc<dyn Fn() -> W + Send + Sync>;
@@ -28,11 +29,12 @@ type BuildMachine<Extra> = Box<dyn Fn(Place, Extra) -> Box<dyn Machine> + Send +
 pub struct Plan {
     pub(crate) signature: Signature,
     pub(crate) refusals: Vec<(String, String)>,
-    pub(crate) inputs: Vec<Box<dyn Port>>,
-    /// The main output, which has no name, comes first.
-    pub(crate) outputs: Vec<(&'static str, Box<dyn Port>)>,
+    /// The main one comes first, here and among the outputs.
+    pub(crate) inputs: Vec<NamedPort>,
+    pub(crate) outputs: Vec<NamedPort>,
     pub(crate) blocking: bool,
     pub(crate) endless: bool,
+    pub(crate) pauses_at: Pause,
     pub(crate) build: Build,
 }
 
@@ -51,16 +53,21 @@ pub(crate) struct Combining {
 }
 
 impl Plan {
-    pub(super) fn new<W>(stage: Declaration<W>, inputs: Vec<Box<dyn Port>>, build: Build) -> Self {
-        let Declaration { mut signature, refusals, outputs, blocking, endless, .. } = stage;
-        for port in &inputs {
-            signature.inputs.push(InputPort { item: port.shape(), key: port.key_source() });
+    pub(super) fn new<W>(stage: Declaration<W>, inputs: Vec<NamedPort>, build: Build) -> Self {
+        let Declaration { mut signature, refusals, outputs, blocking, endless, pauses_at, .. } =
+            stage;
+        let named = |name: &str| (!name.is_empty()).then(|| name.to_owned());
+        for (name, port) in &inputs {
+            signature.inputs.push(InputPort {
+                name: named(name),
+                item: port.shape(),
+                key: port.key_source(),
+            });
         }
         for (name, port) in &outputs {
-            let name = (!name.is_empty()).then(|| (*name).to_owned());
-            signature.outputs.push(OutputPort { name, item: port.shape() });
+            signature.outputs.push(OutputPort { name: named(name), item: port.shape() });
         }
-        Self { signature, refusals, inputs, outputs, blocking, endless, build }
+        Self { signature, refusals, inputs, outputs, blocking, endless, pauses_at, build }
     }
 }
 

@@ -115,6 +115,9 @@ fn short_name<T>() -> String {
     pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
 }
 
+/// An input or output. The main one's name is empty.
+pub(crate) type NamedPort = (&'static str, Box<dyn Port>);
+
 /// One sender's way to one target.
 pub(crate) type Wire = (AnyRoute, Link);
 

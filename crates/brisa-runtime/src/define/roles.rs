@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use brisa_topology::{KeySource, Kind, Scope};
 
-use super::{Build, Combining, Factory, ItemType, Plan, Port};
+use super::{Build, Combining, Factory, ItemType, NamedPort, Plan};
 use crate::api::{Call, Declaration, Generator, Item, KeyOf, Sink, Worker};
 use crate::flow::{AnyRoute, ToOwner};
-use crate::machine::{ByKey, Combiner, Input, Inputs, Keeper, Machine};
+use crate::machine::{AnyInput, ByKey, Combiner, Inputs, Keeper, Machine};
 use crate::state::Hashing;
 use crate::tasks::{CallTask, GeneratorTask, SinkTask};
 
@@ -50,7 +50,7 @@ impl<C: Call> Role<AsCall> for C {
         stage.outputs.push(("", Box::new(output)));
         make().declare(&mut stage);
         let build = move |slot, outlets| CallTask::build(make.clone(), slot, outlets);
-        Plan::new(stage, vec![Box::new(input)], Build::Call(Box::new(build)))
+        Plan::new(stage, vec![("", Box::new(input))], Build::Call(Box::new(build)))
     }
 }
 
@@ -62,7 +62,7 @@ impl<S: Sink> Role<AsSink> for S {
         let mut stage = Declaration::new();
         make().declare(&mut stage);
         let build = move |slot, _| SinkTask::build(make.clone(), slot);
-        Plan::new(stage, vec![Box::new(input)], Build::Sink(Box::new(build)))
+        Plan::new(stage, vec![("", Box::new(input))], Build::Sink(Box::new(build)))
     }
 }
 
@@ -95,16 +95,16 @@ pub(crate) fn declare_worker<W: Worker>(
     worker: &W,
     input: ItemType<W::In>,
     output: ItemType<W::Out>,
-) -> (Declaration<W>, Vec<Box<dyn Port>>, Inputs<W>) {
+) -> (Declaration<W>, Vec<NamedPort>, Inputs<W>) {
     let mut stage = Declaration::new();
-    let process: Box<dyn Input<W>> = Box::new(ByKey::new(W::process));
-    stage.inputs.push((Box::new(input.keyed_by::<W::Key>()), process));
+    let process: Box<dyn AnyInput<W>> = Box::new(ByKey::new(W::process));
+    stage.inputs.push((("", Box::new(input.keyed_by::<W::Key>())), process));
     stage.outputs.push(("", Box::new(output)));
     stage.signature.has_key = <W::Key as KeyOf<W::In>>::SOURCE != KeySource::None;
     stage.signature.scope = match (size_of::<W::State>(), stage.signature.has_key) {
-        (0, _) => Scope::Stateless,
-        (_, false) => Scope::PerWorker,
         (_, true) => Scope::PerKey,
+        (0, false) => Scope::Stateless,
+        (_, false) => Scope::PerWorker,
     };
     worker.declare(&mut stage);
     let (ports, mut handlers): (Vec<_>, Vec<_>) = stage.inputs.drain(..).unzip();

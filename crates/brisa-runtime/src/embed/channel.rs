@@ -23,11 +23,20 @@ struct Queue<T> {
     lifted: bool,
     closed: bool,
     taken: u64,
+    /// The value of `taken` that a drain waits for.
+    awaited: u64,
 }
 
 impl<T> Channel<T> {
     pub fn new(bound: usize) -> Arc<Self> {
-        let queue = Queue { items: VecDeque::new(), bound, lifted: false, closed: false, taken: 0 };
+        let queue = Queue {
+            items: VecDeque::new(),
+            bound,
+            lifted: false,
+            closed: false,
+            taken: 0,
+            awaited: u64::MAX,
+        };
         Arc::new(Self { queue: Mutex::new(queue), filled: Notify::new(), emptied: Notify::new() })
     }
 
@@ -65,8 +74,8 @@ impl<T> Channel<T> {
         .await
     }
 
-    /// Waits for items and hands over up to `most`. Gives false once it is closed and empty.
-    pub async fn take(&self, most: usize, mut each: impl FnMut(T)) -> bool {
+    /// Waits for items and hands over up to `most`, while `each` wants more. Gives false once it is closed and empty.
+    pub async fn take(&self, most: usize, mut each: impl FnMut(T) -> bool) -> bool {
         self.until(&self.filled, |queue| match self.take_from(queue, most, &mut each) {
             0 => queue.closed.then_some(false),
             _ => Some(true),
@@ -74,16 +83,23 @@ impl<T> Channel<T> {
         .await
     }
 
-    pub fn try_take(&self, most: usize, each: impl FnMut(T)) {
+    pub fn try_take(&self, most: usize, each: impl FnMut(T) -> bool) {
         self.take_from(&mut self.queue.lock(), most, each);
     }
 
-    fn take_from(&self, queue: &mut Queue<T>, most: usize, each: impl FnMut(T)) -> usize {
-        let count = most.min(queue.items.len());
-        queue.items.drain(..count).for_each(each);
+    fn take_from(
+        &self,
+        queue: &mut Queue<T>,
+        most: usize,
+        mut each: impl FnMut(T) -> bool,
+    ) -> usize {
+        let before = queue.items.len();
+        std::iter::from_fn(|| queue.items.pop_front()).take(most).all(&mut each);
+        let count = before - queue.items.len();
         queue.taken += count as u64;
-        // One by one, a reader would wake the writer for every item.
-        if count > 1 || (count == 1 && queue.items.len() <= queue.bound / 2) {
+        // Waking at half keeps a reader of single items from waking the writer for each.
+        if count > 0 && (queue.items.len() <= queue.bound / 2 || queue.taken >= queue.awaited) {
+            queue.awaited = u64::MAX;
             self.emptied.notify_waiters();
         }
         count
@@ -121,6 +137,7 @@ impl<T: Send> AnyChannel for Channel<T> {
         let mut goal = None;
         Box::pin(self.until(&self.emptied, move |queue| {
             let goal = *goal.get_or_insert(queue.taken + queue.items.len() as u64);
+            queue.awaited = goal;
             (queue.taken >= goal).then_some(())
         }))
     }

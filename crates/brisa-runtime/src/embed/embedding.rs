@@ -1,12 +1,12 @@
 //! A topology together with the program's ways in and out of it.
 
-use brisa_topology::{Routing, Stage, Topology};
+use brisa_topology::{Routing, Stage, Target, Topology};
 use serde::Serialize;
 
 use super::channel::{Channel, Tap};
 use super::receiver::{self, Receiver, Spout};
 use super::sender::{self, Inlet, Sender};
-use crate::api::{Item, Output};
+use crate::api::{Input, Item, Output};
 use crate::define::{AsGenerator, AsSink, Definition, Draft, ItemType};
 
 /// A topology that the program sends to or receives from.
@@ -33,12 +33,22 @@ impl Embedding {
 
     /// A way to send to `stage` by `routing`. A topology with a sender counts as endless.
     pub fn sender<T: Item + Serialize>(&mut self, stage: &str, routing: Routing) -> Sender<T> {
-        self.add_sender(stage, routing, ItemType::plain().serializing())
+        self.add_sender(Target::new(stage, routing), ItemType::plain().serializing())
     }
 
     /// [`sender`](Self::sender) for a type without `Serialize`, which cannot feed a stage of records.
     pub fn opaque_sender<T: Item>(&mut self, stage: &str, routing: Routing) -> Sender<T> {
-        self.add_sender(stage, routing, ItemType::plain())
+        self.add_sender(Target::new(stage, routing), ItemType::plain())
+    }
+
+    /// A way to send to a further input of `stage`.
+    pub fn sender_to<T: Item>(
+        &mut self,
+        stage: &str,
+        input: Input<T>,
+        routing: Routing,
+    ) -> Sender<T> {
+        self.add_sender(Target::new(stage, routing).input(input.name), ItemType::plain())
     }
 
     /// A way to receive the main output of `stage`, as the type that it emits.
@@ -51,19 +61,14 @@ impl Embedding {
         self.add_receiver(stage, Some(output.name))
     }
 
-    fn add_sender<T: Item>(
-        &mut self,
-        stage: &str,
-        routing: Routing,
-        item: ItemType<T>,
-    ) -> Sender<T> {
+    fn add_sender<T: Item>(&mut self, target: Target, item: ItemType<T>) -> Sender<T> {
         let channel = Channel::new(sender::FIRST_BOUND);
         self.taps.push(Tap::new(&channel, true));
         let inlet = channel.clone();
         let draft = Draft::<_, AsGenerator>::from_fn(move || Inlet(inlet.clone()));
         let name = self.register("sender", draft.define(ItemType::plain(), item));
         let topology = std::mem::take(&mut self.topology);
-        self.topology = topology.stage(Stage::generating(&name, &name).target(stage, routing));
+        self.topology = topology.stage(Stage::generating(&name, &name).wire(target));
         Sender::new(channel)
     }
 
@@ -73,9 +78,12 @@ impl Embedding {
         let spout = channel.clone();
         let draft = Draft::<_, AsSink>::from_fn(move || Spout(spout.clone()));
         let name = self.register("receiver", draft.define(ItemType::plain(), ItemType::plain()));
-        let topology =
-            std::mem::take(&mut self.topology).connect(stage, output, &name, Routing::Random);
-        self.topology = topology.stage(Stage::processing(&name, &name));
+        let mut target = Target::new(&name, Routing::Random);
+        if let Some(output) = output {
+            target = target.output(output);
+        }
+        let topology = std::mem::take(&mut self.topology);
+        self.topology = topology.attach(stage, target, Stage::processing(&name, &name));
         Receiver::new(channel)
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::channel::{Channel, Tap};
 use crate::api::{Declaration, Emitter, Flow, Generator, Item, Result, Time};
+use crate::tree::Pause;
 
 pub(super) enum Entry<T> {
     Item(T),
@@ -88,16 +89,22 @@ impl<T: Item> Generator for Inlet<T> {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.endless();
+        stage.pauses_at = Pause::Everything;
     }
 
     async fn generate(&mut self, (): &mut (), out: &mut Emitter<T>) -> Result<Flow> {
         let room = out.room();
         self.0.set_bound(room.max(32) * 2);
-        let emit = |entry| match entry {
-            Entry::Item(item) => out.emit(item),
-            Entry::At(time, item) => out.emit_at(time, item),
-            Entry::Watermark(time) => out.watermark(time),
+        let emit = |entry| {
+            // A watermark follows its batch, so later items must wait for the next.
+            let goes_on = !matches!(entry, Entry::Watermark(_));
+            match entry {
+                Entry::Item(item) => out.emit(item),
+                Entry::At(time, item) => out.emit_at(time, item),
+                Entry::Watermark(time) => out.watermark(time),
+            }
+            goes_on
         };
-        Ok(if self.0.take(room.max(2), emit).await { Flow::More } else { Flow::End })
+        Ok(if self.0.take(room, emit).await { Flow::More } else { Flow::End })
     }
 }

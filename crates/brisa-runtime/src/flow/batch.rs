@@ -75,6 +75,18 @@ impl<T: 'static> Batch<T> {
         Self { items, stamps: self.stamps.clone(), ..self.like() }
     }
 
+    /// Moves all of `other` to the end of this batch.
+    pub fn append(&mut self, other: &mut Self) {
+        self.hashes.clear();
+        if other.stamps.is_empty() && self.stamps.is_empty() {
+            return self.items.append(&mut other.items);
+        }
+        other.stamp_the_rest();
+        self.stamp_the_rest();
+        self.items.append(&mut other.items);
+        self.stamps.append(&mut other.stamps);
+    }
+
     /// Moves out the items in order, with their stamps.
     pub fn drain(&mut self) -> impl Iterator<Item = (T, Option<Stamp>)> {
         let mut stamps = self.stamps.drain(..);

@@ -47,6 +47,17 @@ struct Queue {
     closed: bool,
 }
 
+impl Queue {
+    /// Looks only at the signals that no other message follows.
+    fn last_signal_from(&mut self, wanted: usize) -> Option<&mut Signal> {
+        let mut signals = self.messages.iter_mut().rev().map_while(|(message, ..)| match message {
+            Message::Signal { sender, signal } => Some((*sender, signal)),
+            _ => None,
+        });
+        signals.find(|(sender, _)| *sender == wanted).map(|(_, signal)| signal)
+    }
+}
+
 pub(crate) struct Inbox {
     queue: Mutex<Queue>,
     /// Wakes the worker, for a message or for room downstream.
@@ -125,6 +136,14 @@ impl Inbox {
         if queue.closed {
             return;
         }
+        // A sender that is free to go on, as under `random`, must not pile watermarks on a full queue.
+        if self.is_full()
+            && let Message::Signal { sender, signal: newer @ Signal::Watermark(_) } = message
+            && let Some(older) = queue.last_signal_from(sender)
+        {
+            *older = newer;
+            return;
+        }
         queue.messages.push_back((message, items, bytes));
         queue.items += items;
         queue.bytes += bytes;
@@ -134,8 +153,13 @@ impl Inbox {
     }
 
     pub fn pop(&self) -> Option<Message> {
+        self.pop_if(|_| true)
+    }
+
+    pub fn pop_if(&self, wanted: impl FnOnce(&Message) -> bool) -> Option<Message> {
         let mut queue = self.queue.lock();
-        let (message, items, bytes) = queue.messages.pop_front()?;
+        let (message, items, bytes) =
+            queue.messages.pop_front_if(|(message, ..)| wanted(message))?;
         queue.items -= items;
         queue.bytes -= bytes;
         // Senders wake at half, so that each waking is worth several batches.
@@ -157,5 +181,25 @@ impl Inbox {
     fn open_up(&self, queue: &mut Queue) {
         self.full.store(false, Relaxed);
         queue.blocked_senders.drain(..).for_each(|sender| sender.ring());
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn watermarks_do_not_pile_up_in_a_full_queue() {
+        let inbox = Inbox::new(1);
+        for time in 0..100_000 {
+            let signal = Signal::Watermark(Time::from_secs(time));
+            inbox.push(Message::Signal { sender: time as usize % 2, signal });
+        }
+        let times = std::iter::from_fn(|| match inbox.pop()? {
+            Message::Signal { signal: Signal::Watermark(time), .. } => Some(time),
+            _ => None,
+        });
+        let times = Vec::from_iter(times);
+        assert!(times.len() < 6000 && times.ends_with(&[99_998, 99_999].map(Time::from_secs)));
     }
 }

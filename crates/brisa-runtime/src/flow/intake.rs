@@ -7,7 +7,8 @@ use tokio::sync::oneshot;
 
 use super::pace::Pace;
 use super::watermarks::Watermarks;
-use super::{AnyBatch, Message, Signal};
+use super::{AnyBatch, Batch, Message, Signal};
+use crate::api::Item;
 use crate::report::Outcome;
 use crate::tasks::Slot;
 
@@ -34,6 +35,9 @@ pub(crate) enum Arrival {
     Flush(oneshot::Sender<()>),
     Close(Outcome, oneshot::Sender<()>),
 }
+
+/// Batches of this many items are not worth the copying that joining them takes.
+const SMALL_BATCH: usize = 1024;
 
 pub(crate) struct Intake {
     slot: Arc<Slot>,
@@ -73,11 +77,32 @@ impl Intake {
         Some(arrival)
     }
 
+    /// Joins the batches that are queued next to a small one, for a worker that pays for each batch.
+    pub fn top_up<T: Item>(&self, work: &mut Work) {
+        let inbox = &self.slot.inbox;
+        let is_small = |work: &Work| work.remaining() < SMALL_BATCH.min(inbox.item_budget() / 2);
+        let is_small_work =
+            |message: &Message| matches!(message, Message::Work(next) if is_small(next));
+        let mut bytes = work.batch.bytes();
+        while is_small(work)
+            && bytes < inbox.byte_budget
+            && let Some(Message::Work(mut next)) = inbox.pop_if(is_small_work)
+        {
+            bytes += next.batch.bytes();
+            unshared::<T>(&mut work.batch).append(unshared(&mut next.batch));
+        }
+    }
+
     /// The worker has nothing in hand, so the time from here on is not the cost of any item.
     pub fn rest(&mut self) {
         if self.since.take().is_some() {
             self.slot.meter.set_engaged(false);
         }
+    }
+
+    /// The time since the last item was no item's cost.
+    pub fn skip_time(&mut self) {
+        self.since = self.since.map(|_| Instant::now());
     }
 
     /// Notes that `items` are done. `downstream` is how long the targets will need for what they
@@ -89,8 +114,22 @@ impl Intake {
         self.slot.meter.beats.add(u64::from(items > 0));
     }
 
+    /// Like `advance`, for a batch that was handled in one call, at a cost that may be mostly fixed.
+    pub fn advance_batch(&mut self, items: usize, now: Instant) {
+        let Some(since) = self.since else { return };
+        self.since = Some(now - self.pace.discount(items, now - since));
+        self.advance(items, now, Duration::ZERO);
+    }
+
     /// How many items to handle before looking up: a few milliseconds' worth.
     pub fn stride(&self) -> usize {
         (self.slot.inbox.item_budget() / 16).clamp(1, 8192)
     }
+}
+
+fn unshared<T: Item>(batch: &mut Arc<dyn AnyBatch>) -> &mut Batch<T> {
+    if Arc::get_mut(batch).is_none() {
+        *batch = Arc::new(batch.typed::<T>().copy(T::clone));
+    }
+    Arc::get_mut(batch).and_then(|batch| batch.typed_mut()).expect("it has just been made our own")
 }

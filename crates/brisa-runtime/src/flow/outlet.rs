@@ -17,6 +17,7 @@ pub(crate) struct Outlet<T> {
     wires: Vec<(Box<dyn Route<T>>, Link)>,
     share: fn(&T) -> T,
     next_weighing: Option<Instant>,
+    greatest_time: Time,
 }
 
 /// The batch size of an output that goes nowhere.
@@ -29,7 +30,15 @@ impl<T: Send + Sync + 'static> Outlet<T> {
         wires: Vec<(Box<dyn Route<T>>, Link)>,
     ) -> Self {
         let buffer = Batch::new(item.render);
-        Self { name, buffer, limit: 1, wires, share: item.share, next_weighing: None }
+        Self {
+            name,
+            buffer,
+            limit: 1,
+            wires,
+            share: item.share,
+            next_weighing: None,
+            greatest_time: Time::MIN,
+        }
     }
 
     pub fn limit(&self) -> usize {
@@ -98,6 +107,8 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
             self.weigh();
         }
         self.buffer.seal();
+        let latest = self.buffer.stamps.iter().map(|stamp| stamp.time).max();
+        self.greatest_time = self.greatest_time.max(latest.unwrap_or(self.buffer.arrival));
         match self.wires.split_last_mut() {
             Some(((route, link), others)) => {
                 for (route, link) in others {
@@ -114,6 +125,10 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
     }
 
     fn signal(&self, signal: Signal) {
+        let signal = match signal {
+            Signal::End(seen) => Signal::End(seen.max(self.greatest_time)),
+            watermark => watermark,
+        };
         self.wires.iter().for_each(|(_, link)| link.signal(signal));
     }
 

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::session::Partial;
 use super::{Env, Keeper, Machine, Mishap};
 use crate::api::{Error, Time, Worker};
 use crate::flow::{Outlets, Work};
@@ -40,7 +41,8 @@ fn misuse() -> Error {
 impl<W: Worker> Combiner<W> {
     /// `siblings` is how many combiners share the stage's memory.
     pub fn new(mut keeper: Keeper<W>, unwired: Outlets, siblings: usize) -> Self {
-        keeper.partial = true;
+        keeper.lives.partial =
+            Some(Partial { first_stamps: Default::default(), asked_to_retire: false });
         let most_keys = ((1 << 20) / siblings).clamp(1 << 12, 1 << 17);
         Self {
             keeper,
@@ -78,7 +80,7 @@ impl<W: Worker> Machine for Combiner<W> {
         env.handled += std::mem::take(&mut self.inner.handled);
         if !self.inner.outlets.is_empty()
             || !self.keeper.timers.is_empty()
-            || self.keeper.retirements > 0
+            || self.keeper.lives.partial.as_ref().is_some_and(|partial| partial.asked_to_retire)
         {
             return Err(Trouble::Error(misuse()).into());
         }
@@ -96,7 +98,7 @@ impl<W: Worker> Machine for Combiner<W> {
         self.release_at.filter(|_| clock == Clock::Wall)
     }
 
-    fn fire(&mut self, _: Clock, _: usize, env: &mut Env) -> Result<(), Mishap> {
+    fn fire(&mut self, _: Clock, _: Time, _: usize, env: &mut Env) -> Result<(), Mishap> {
         self.release(env);
         Ok(())
     }
@@ -112,8 +114,13 @@ impl<W: Worker> Machine for Combiner<W> {
         }
         (self.absorbed, self.release_at) = (0, None);
         env.outlets.begin(self.inner.moment.arrival);
-        let parts = &mut env.outlets.main::<(W::Key, W::State)>().buffer.items;
-        table.drain(|key, state| parts.push((key, state)));
+        let parts = &mut env.outlets.main::<(W::Key, W::State)>().buffer;
+        let stamps = &mut self.keeper.lives.partial.as_mut().expect("`new` sets it").first_stamps;
+        table.drain(|key, state| {
+            let stamp = stamps.get(&key);
+            parts.push((key, state), stamp);
+        });
+        stamps.clear();
         // Parts must leave before any later item is passed on.
         env.outlets.send();
     }

@@ -6,15 +6,17 @@ use std::sync::Arc;
 use brisa_topology::KeySource;
 use serde_json::json;
 
-use super::{Env, Input, Machine, Mishap};
-use crate::api::{Context, KeyOf, NoKey, Place, Result, Scene, Time, Worker};
+use super::input::Visits;
+use super::session::{Lives, Session};
+use super::{AnyInput, Env, Machine, Mishap};
+use crate::api::{KeyOf, NoKey, Place, Result, Scene, Time, Worker};
 use crate::dead_letters::Letter;
 use crate::define::Factory;
 use crate::flow::{Stamp, Work};
-use crate::state::{Clock, Entry, Hashing, Table, Timers};
-use crate::tasks::{Trouble, guard};
+use crate::state::{Clock, Hashing, Table, Timers};
+use crate::tasks::{Blame, Trouble, guard};
 
-pub(crate) type Inputs<W> = Arc<[Box<dyn Input<W>>]>;
+pub(crate) type Inputs<W> = Arc<[Box<dyn AnyInput<W>>]>;
 
 /// A worker's managed state.
 pub(crate) struct States<K, S> {
@@ -39,25 +41,12 @@ pub(crate) struct Keeper<W: Worker> {
     pub states: States<W::Key, W::State>,
     pub(super) timers: Timers<W::Key>,
     pub(super) place: Place,
-    /// Its states are parts for another keeper to merge, so no key's life begins or ends here.
-    pub(super) partial: bool,
-    /// How many times a key has asked to retire.
-    pub(super) retirements: u64,
-    /// The keys that the current broadcast item has yet to visit.
-    pub(super) unvisited: Vec<W::Key>,
-    /// Hashes for a batch that came without.
+    pub(super) lives: Lives<W::Key>,
+    pub(super) visits: Option<Visits<W::Key>>,
+    /// Hashes for the current batch, if it came without.
     pub(super) spare_hashes: Vec<u32>,
     /// The slot that `finish` has reached.
     finished: usize,
-}
-
-/// A keeper's parts, borrowed for a run of calls.
-pub(super) struct Session<'a, W: Worker> {
-    pub worker: &'a mut W,
-    pub states: &'a mut States<W::Key, W::State>,
-    pub scene: Scene<'a, W>,
-    partial: bool,
-    retirements: &'a mut u64,
 }
 
 impl<W: Worker> Keeper<W> {
@@ -71,9 +60,8 @@ impl<W: Worker> Keeper<W> {
             states: States { table: Table::new(), hashing },
             timers: Timers::new(),
             place,
-            partial: false,
-            retirements: 0,
-            unvisited: Vec::new(),
+            lives: Lives::new(),
+            visits: None,
             spare_hashes: Vec::new(),
             finished: 0,
         }
@@ -85,102 +73,58 @@ impl<W: Worker> Keeper<W> {
             worker: self.worker.as_mut().expect("a machine is started first"),
             states: &mut self.states,
             scene: Scene::new(&mut env.outlets, &mut self.timers, &self.place, &env.moment),
-            partial: self.partial,
-            retirements: &mut self.retirements,
+            lives: &mut self.lives,
         }
+    }
+
+    /// A worker with no key has one state, which needs no item to begin.
+    pub(super) fn open_sole_state(&mut self, env: &mut Env) -> Result {
+        let no_key = (&NoKey as &dyn Any).downcast_ref::<W::Key>();
+        let absent = self.states.table.len() == 0 && self.lives.partial.is_none();
+        if let Some(key) = no_key.filter(|_| absent) {
+            let hash = self.states.hashing.of(key) as u32;
+            self.session(env).open(hash, key.clone(), None)?;
+        }
+        Ok(())
     }
 
     /// Settles a key after a call for it went wrong. `opened` is whether that call began its life.
     #[cold]
     pub(super) fn mishap(&mut self, trouble: Trouble, key: &W::Key, opened: bool) -> Mishap {
-        let mut mishap = Mishap::from(trouble);
-        let Some(slot) = self.states.slot_of(key).filter(|_| Self::HAS_KEY) else { return mishap };
-        let entry = self.states.table.change(slot);
-        if self.place.dynamic && !self.partial && matches!(mishap.trouble, Trouble::Panic(_)) {
-            entry.panics = entry.panics.saturating_add(1);
-            mishap.culprit = Some((format!("{key:?}"), entry.panics.into()));
-            return mishap;
-        }
-        // A key whose only item was refused must not show up in `finish` as a zero.
-        let json = |state: &W::State| serde_json::to_vec(state).ok();
-        let untouched = opened
-            && !mishap.trouble.is_retry()
-            && json(&entry.state).is_some_and(|now| Some(now) == json(&W::State::default()));
-        if (untouched || W::is_empty(&entry.state)) && !self.timers.any_for(key) {
-            self.states.table.remove(slot);
-        }
-        mishap
+        let counts = self.place.dynamic
+            && self.lives.partial.is_none()
+            && matches!(trouble, Trouble::Panic(_));
+        let count = |panics: u16| panics.saturating_add(counts.into());
+        let panics = match self.states.slot_of(key) {
+            None => {
+                self.timers.cancel_all(key);
+                let panics = count(self.lives.recall_panics(key));
+                self.lives.remember_panics(key, panics);
+                panics
+            }
+            Some(slot) => {
+                let entry = self.states.table.change(slot);
+                let panics = count(entry.panics);
+                entry.panics = panics;
+                // A key whose only item was refused must not show up in `finish` as a zero.
+                let json = |state: &W::State| serde_json::to_vec(state).ok();
+                let is_default =
+                    |state| json(state).is_some_and(|now| Some(now) == json(&W::State::default()));
+                let untouched = opened && !trouble.is_retry() && is_default(&entry.state);
+                if Self::HAS_KEY
+                    && (untouched || W::is_empty(&entry.state))
+                    && !self.timers.any_for(key)
+                {
+                    self.states.table.remove(slot);
+                    self.lives.remember_panics(key, panics);
+                }
+                panics
+            }
+        };
+        let blame =
+            if counts { Blame::Key(format!("{key:?}"), panics.into()) } else { Blame::Worker };
+        Mishap { trouble, letter: None, blame }
     }
-}
-
-impl<W: Worker> Session<'_, W> {
-    /// Begins a key's life, and gives its slot.
-    #[inline(always)]
-    pub fn open(&mut self, hash: u32, key: W::Key, stamp: Option<&Stamp>) -> Result<usize> {
-        let mut state = W::State::default();
-        if !self.partial {
-            self.worker.open(&mut state, &mut self.scene.context(&key, stamp))?;
-        }
-        Ok(self.states.table.insert(hash, key, state))
-    }
-
-    /// Makes one call for the key in `slot`. Gives whether to pause before the next.
-    pub fn call(
-        &mut self,
-        slot: usize,
-        stamp: Option<&Stamp>,
-        callback: impl FnOnce(&mut W, &mut W::State, &mut Context<W>) -> Result,
-    ) -> Result<bool> {
-        let entry = self.states.table.change(slot);
-        let sequel = call(self.worker, &mut self.scene, entry, stamp, callback)?;
-        Ok(self.follow_up(slot, sequel))
-    }
-
-    /// Retires the key in `slot` if its last call calls for that. Gives whether to pause.
-    #[inline]
-    pub fn follow_up(&mut self, slot: usize, sequel: Sequel) -> bool {
-        if sequel.asked_to_retire {
-            *self.retirements += 1;
-            self.scene.timers.cancel_all(&self.states.table.change(slot).key);
-        }
-        if sequel.asked_to_retire || sequel.is_spent {
-            self.states.table.remove(slot);
-        }
-        sequel.pause
-    }
-}
-
-/// What must happen between a call and the next.
-#[derive(Clone, Copy)]
-pub(super) struct Sequel {
-    pause: bool,
-    asked_to_retire: bool,
-    /// The key has neither state nor a timer.
-    is_spent: bool,
-}
-
-impl Sequel {
-    #[inline(always)]
-    pub fn is_nothing(self) -> bool {
-        !(self.pause | self.asked_to_retire | self.is_spent)
-    }
-}
-
-#[inline(always)]
-pub(super) fn call<W: Worker>(
-    worker: &mut W,
-    scene: &mut Scene<W>,
-    entry: &mut Entry<W::Key, W::State>,
-    stamp: Option<&Stamp>,
-    callback: impl FnOnce(&mut W, &mut W::State, &mut Context<W>) -> Result,
-) -> Result<Sequel> {
-    let mut context = scene.context(&entry.key, stamp);
-    callback(worker, &mut entry.state, &mut context)?;
-    let Context { retire: asked_to_retire, pause, .. } = context;
-    entry.panics = 0;
-    let is_spent =
-        Keeper::<W>::HAS_KEY && W::is_empty(&entry.state) && !scene.timers.any_for(&entry.key);
-    Ok(Sequel { pause, asked_to_retire, is_spent })
 }
 
 impl<W: Worker> Machine for Keeper<W> {
@@ -189,13 +133,8 @@ impl<W: Worker> Machine for Keeper<W> {
             // The old struct goes first, since it may hold what the new one needs.
             self.worker = None;
             self.worker.insert((self.make)()).start(&self.place)?;
-            let no_key = (&NoKey as &dyn Any).downcast_ref::<W::Key>();
-            if let Some(key) = no_key.filter(|_| self.states.table.len() == 0 && !self.partial) {
-                let hash = self.states.hashing.of(key) as u32;
-                env.moment.arrival = env.moment.now;
-                self.session(env).open(hash, key.clone(), None)?;
-            }
-            Ok(())
+            env.moment.arrival = env.moment.now;
+            self.open_sole_state(env)
         });
         Ok(started?)
     }
@@ -207,6 +146,9 @@ impl<W: Worker> Machine for Keeper<W> {
         env: &mut Env,
     ) -> std::result::Result<(), Mishap> {
         env.moment.arrival = work.batch.arrival();
+        if work.cursor == 0 {
+            self.spare_hashes.clear();
+        }
         self.inputs.clone()[work.input].handle(self, work, most, env)
     }
 
@@ -217,11 +159,12 @@ impl<W: Worker> Machine for Keeper<W> {
     fn fire(
         &mut self,
         clock: Clock,
+        until: Time,
         most: usize,
         env: &mut Env,
     ) -> std::result::Result<(), Mishap> {
         for _ in 0..most {
-            let Some((key, timer)) = self.timers.pop_due(clock, env.time_on(clock)) else { break };
+            let Some((key, timer)) = self.timers.pop_due(clock, until) else { break };
             // An `open` that failed can leave a timer without a key.
             let Some(slot) = self.states.slot_of(&key) else { continue };
             let stamp = Stamp::at(timer.due);

@@ -4,8 +4,10 @@
 //! drives the same one in tests.
 
 mod combiner;
+mod hot_loop;
 mod input;
 mod keeper;
+mod session;
 
 use std::any::Any;
 
@@ -13,9 +15,9 @@ use crate::api::{Moment, Time};
 use crate::dead_letters::Letter;
 use crate::flow::{Outlets, Work};
 use crate::state::Clock;
-use crate::tasks::Trouble;
+use crate::tasks::{Blame, Trouble};
 pub(crate) use combiner::{Combiner, PASSED_ON};
-pub(crate) use input::{Broadcast, ByKey, Input, Merge};
+pub(crate) use input::{AnyInput, Broadcast, ByKey, Merge};
 pub(crate) use keeper::{Inputs, Keeper, States};
 
 /// What a machine works in.
@@ -24,19 +26,14 @@ pub(crate) struct Env {
     pub moment: Moment,
     /// Items handled without error, for the driver to collect.
     pub handled: u64,
+    /// Other calls without error, for parts and for the keys that a broadcast visits.
+    pub other_successes: u64,
 }
 
 impl Env {
     pub fn new(outlets: Outlets) -> Self {
         let moment = Moment { now: Time::MIN, watermark: Time::MIN, arrival: Time::MIN };
-        Self { outlets, moment, handled: 0 }
-    }
-
-    pub fn time_on(&self, clock: Clock) -> Time {
-        match clock {
-            Clock::Wall => self.moment.now,
-            Clock::Event => self.moment.watermark,
-        }
+        Self { outlets, moment, handled: 0, other_successes: 0 }
     }
 }
 
@@ -45,13 +42,12 @@ pub(crate) struct Mishap {
     pub trouble: Trouble,
     /// The item or timer in hand.
     pub letter: Option<Box<Letter>>,
-    /// In a dynamic stage: the key that panicked, and how many times in a row it has.
-    pub culprit: Option<(String, usize)>,
+    pub blame: Blame,
 }
 
 impl From<Trouble> for Mishap {
     fn from(trouble: Trouble) -> Self {
-        Self { trouble, letter: None, culprit: None }
+        Self { trouble, letter: None, blame: Blame::Worker }
     }
 }
 
@@ -66,8 +62,9 @@ pub(crate) trait Machine: Send {
     /// No timer on `clock` is due before this.
     fn next_timer(&self, clock: Clock) -> Option<Time>;
 
-    /// Fires up to `most` of the timers that are due on `clock`.
-    fn fire(&mut self, clock: Clock, most: usize, env: &mut Env) -> Result<(), Mishap>;
+    /// Fires up to `most` of the timers on `clock` that are due by `until`.
+    fn fire(&mut self, clock: Clock, until: Time, most: usize, env: &mut Env)
+    -> Result<(), Mishap>;
 
     /// Finishes up to `most` keys. Gives how many, which is 0 when none is left.
     fn finish(&mut self, most: usize, env: &mut Env) -> Result<usize, Mishap>;

@@ -1,11 +1,12 @@
 //! Pauses between tries.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use super::Trouble;
+use super::{Slot, Trouble};
 
 const FIRST: Duration = Duration::from_millis(10);
 const LONGEST: Duration = Duration::from_secs(5);
+const LOG_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub(super) struct Backoff {
@@ -13,10 +14,12 @@ pub(super) struct Backoff {
 }
 
 impl Backoff {
-    /// Logs the reason, ever more rarely, and gives the time to wait.
-    pub fn next(&mut self, reason: &Trouble) -> Duration {
+    /// Gives the time to wait. It logs the reason, unless this worker has done so lately.
+    pub fn next(&mut self, slot: &Slot, reason: &Trouble) -> Duration {
         self.tries = self.tries.saturating_add(1);
-        if self.tries.is_power_of_two() {
+        let mut logged = slot.meter.retry_logged.lock();
+        if logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY) {
+            *logged = Some(Instant::now());
             tracing::warn!("try {} failed, and will be repeated: {reason}", self.tries);
         }
         FIRST.saturating_mul(2u32.saturating_pow(self.tries - 1)).min(LONGEST)
@@ -25,11 +28,12 @@ impl Backoff {
     /// Passes an outcome on, or waits and gives `None` if it asks for a retry.
     pub async fn unless_retry<T>(
         &mut self,
+        slot: &Slot,
         outcome: Result<T, Trouble>,
     ) -> Option<Result<T, Trouble>> {
         match outcome {
             Err(reason) if reason.is_retry() => {
-                tokio::time::sleep(self.next(&reason)).await;
+                tokio::time::sleep(self.next(slot, &reason)).await;
                 None
             }
             outcome => {
@@ -43,11 +47,11 @@ impl Backoff {
 /// Awaits a user's callback under a guard, again for as long as it asks for a retry.
 // An async closure would say this better, but its future cannot be required to be `Send`.
 macro_rules! retrying {
-    ($callback:expr) => {{
+    ($slot:expr, $callback:expr) => {{
         let mut backoff = $crate::tasks::backoff::Backoff::default();
         loop {
             let outcome = $crate::tasks::guard::guard_async(async { $callback.await }).await;
-            if let Some(outcome) = backoff.unless_retry(outcome).await {
+            if let Some(outcome) = backoff.unless_retry(&$slot, outcome).await {
                 break outcome;
             }
         }

@@ -61,13 +61,19 @@ impl<C: Call> Task for CallTask<C> {
             trouble.into()
         })
     }
+
+    fn abandon(&self) {
+        if let Ok(mut driver) = self.0.try_lock() {
+            driver.in_flight = FuturesOrdered::new();
+        }
+    }
 }
 
 impl<C: Call> Driver<C> {
     async fn serve(&mut self) -> Result<Infallible, Trouble> {
         let mut worker = guard(|| Ok((self.make)()))?;
         let slot = self.slot.clone();
-        retrying!(worker.start(&slot.place))?;
+        retrying!(slot, worker.start(&slot.place))?;
         let (worker, bell, mut turn) = (Arc::new(worker), &slot.inbox.bell, Turn::new());
         loop {
             // Calls in flight are driven even without room, since they may hold a connection or a
@@ -105,8 +111,9 @@ impl<C: Call> Driver<C> {
                     None => return,
                 };
             let (worker, batch, index) = (worker.clone(), work.batch.clone(), work.cursor);
+            let slot = self.slot.clone();
             self.in_flight.push_back(Box::pin(async move {
-                let outcome = retrying!(worker.call(&batch.typed().items[index]));
+                let outcome = retrying!(slot, worker.call(&batch.typed().items[index]));
                 Landed::Call { batch, index, outcome }
             }));
             work.cursor += 1;

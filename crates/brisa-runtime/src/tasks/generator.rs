@@ -28,7 +28,6 @@ struct Driver<G: Generator> {
     /// As of the last batch that was delivered.
     position: G::Position,
     watermark: Time,
-    greatest_time: Time,
     restart_pause: Duration,
     /// Rung by targets that have room again. The inbox's bell is for drains and stops.
     room: Arc<Bell>,
@@ -43,7 +42,6 @@ impl<G: Generator> GeneratorTask<G> {
             outlets,
             position: G::Position::default(),
             watermark: Time::MIN,
-            greatest_time: Time::MIN,
             restart_pause: Duration::ZERO,
             room: Arc::default(),
         })))
@@ -59,15 +57,11 @@ impl<G: Generator> Task for GeneratorTask<G> {
                 Some(Ok(())) => {}
                 Some(Err(trouble)) => return driver.fail(trouble),
                 None => {
-                    // The call that was dropped may have taken items that nobody can read again.
-                    if size_of::<G::Position>() == 0 {
-                        driver.deliver();
-                    }
+                    driver.salvage();
                     slot.board.input_cut_short();
                 }
             }
-            let end = Signal::End(driver.greatest_time);
-            driver.outlets.signal(end);
+            driver.outlets.signal(Signal::End(Time::MIN));
             slot.board.worker_ended();
             loop {
                 until_stopped(&slot, std::future::pending::<()>()).await;
@@ -88,7 +82,7 @@ async fn until_stopped<T>(slot: &Slot, work: impl Future<Output = T>) -> Option<
                 _ => unreachable!("a generator is no target"),
             }
         }
-        let unless_paused = std::future::poll_fn(|context| match slot.board.is_paused() {
+        let unless_paused = std::future::poll_fn(|context| match slot.is_paused() {
             true => Poll::Pending,
             false => work.as_mut().poll(context),
         });
@@ -107,7 +101,7 @@ impl<G: Generator> Driver<G> {
         }
         let mut generator = guard(|| Ok((self.make)()))?;
         let mut position = self.position.clone();
-        retrying!(generator.start(&position, &self.slot.place))?;
+        retrying!(self.slot, generator.start(&position, &self.slot.place))?;
         let (mut backoff, mut turn) = (Backoff::default(), Turn::new());
         loop {
             self.out.limit = self.outlets.main::<G::Out>().limit();
@@ -115,9 +109,13 @@ impl<G: Generator> Driver<G> {
             let outcome = guard_async(call).await;
             if !matches!(outcome, Err(Trouble::Panic(_))) {
                 self.position.clone_from(&position);
-                self.deliver();
+                let count = self.deliver();
+                self.slot.meter.handled.add(count);
+                if count > 0 {
+                    self.restart_pause = Duration::ZERO;
+                }
             }
-            if backoff.unless_retry(outcome).await.transpose()? == Some(Flow::End) {
+            if backoff.unless_retry(&self.slot, outcome).await.transpose()? == Some(Flow::End) {
                 return Ok(());
             }
             while !self.outlets.has_room(&self.room) {
@@ -128,22 +126,18 @@ impl<G: Generator> Driver<G> {
         }
     }
 
-    fn deliver(&mut self) {
+    /// Gives the number of items.
+    fn deliver(&mut self) -> u64 {
         let (out, meter) = (&mut self.out, &self.slot.meter);
         out.rejected.drain(..).for_each(|letter| self.slot.dead_letter(letter));
         let count = out.batch.len() as u64;
         if count > 0 {
             out.batch.arrival = Time::now();
-            out.batch.seal();
-            let latest = out.batch.stamps.iter().map(|stamp| stamp.time).max();
-            self.greatest_time = self.greatest_time.max(latest.unwrap_or(out.batch.arrival));
             let buffer = &mut self.outlets.main().buffer;
             out.batch.weight = buffer.weight;
             std::mem::swap(buffer, &mut out.batch);
             out.delivered += count;
             self.outlets.send();
-            self.restart_pause = Duration::ZERO;
-            meter.handled.add(count);
             meter.emitted.add(count);
         }
         if out.watermark > self.watermark {
@@ -153,13 +147,22 @@ impl<G: Generator> Driver<G> {
         if let Some(progress) = out.progress.take() {
             *meter.progress.lock() = Some(progress);
         }
+        count
     }
 
-    /// Forgets the batch that was being made, since the replacement will make it again.
-    fn fail(&mut self, trouble: Trouble) -> Failure {
+    /// Deals with the batch of a call that never returned. With a position, a replacement would make
+    /// it again. Without, it may hold items that nobody can read again.
+    fn salvage(&mut self) {
+        if size_of::<G::Position>() == 0 {
+            self.deliver();
+        }
         self.out.batch.clear();
         self.out.rejected.clear();
         self.out.watermark = self.watermark;
+    }
+
+    fn fail(&mut self, trouble: Trouble) -> Failure {
+        self.salvage();
         if matches!(trouble, Trouble::Panic(_)) && self.restart_pause.is_zero() {
             tracing::warn!("the generator {trouble}");
         }

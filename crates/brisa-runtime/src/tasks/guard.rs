@@ -7,7 +7,7 @@ use std::pin::pin;
 use std::sync::Once;
 use std::task::Poll;
 
-use super::Failure;
+use super::{Blame, Failure};
 use crate::api::{Error, Result, Severity};
 
 /// What a user's callback gave in place of a result.
@@ -47,7 +47,7 @@ impl fmt::Display for Trouble {
 impl From<Trouble> for Failure {
     fn from(trouble: Trouble) -> Self {
         match trouble {
-            Trouble::Panic(message) => Self::Panic { message, culprit: None },
+            Trouble::Panic(message) => Self::Panic { message, blame: Blame::Worker },
             Trouble::Error(error) => Self::Fatal(error.to_string()),
         }
     }

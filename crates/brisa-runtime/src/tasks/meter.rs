@@ -1,6 +1,7 @@
 //! A worker's counts, and the signs of life that the watchdog reads. They change once a batch.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -22,6 +23,8 @@ impl Counter {
 #[derive(Default)]
 pub(crate) struct Meter {
     pub handled: Counter,
+    /// Calls without error that stand for no one item.
+    pub other_successes: Counter,
     pub emitted: Counter,
     pub dead_letters: Counter,
     pub restarts: Counter,
@@ -31,6 +34,8 @@ pub(crate) struct Meter {
     pub releases: Counter,
     /// A generator's done and total.
     pub progress: Mutex<Option<(u64, u64)>>,
+    /// When a retry was last logged.
+    pub retry_logged: Mutex<Option<Instant>>,
     threads_held: AtomicI32,
     engaged: AtomicBool,
 }

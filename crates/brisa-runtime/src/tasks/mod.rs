@@ -29,6 +29,9 @@ pub(crate) use worker::WorkerTask;
 pub(crate) trait Task: Any + Send + Sync {
     /// Starts the worker and takes up where the last actor left off. It returns only to fail.
     fn run(self: Arc<Self>) -> BoxFuture<'static, Failure>;
+
+    /// No actor will run it again, so it must drop any question that a drain is waiting on.
+    fn abandon(&self) {}
 }
 
 /// Why an actor fails, for its supervisor to act on.
@@ -37,11 +40,20 @@ pub(crate) enum Failure {
     /// The worker can be replaced.
     Panic {
         message: String,
-        /// In a dynamic stage: the key that panicked, and how many times in a row it has.
-        culprit: Option<(String, usize)>,
+        blame: Blame,
     },
     Fatal(String),
     OutputClosed,
+}
+
+/// Whose panics in a row a panic counts towards.
+#[derive(Debug)]
+pub(crate) enum Blame {
+    Worker,
+    /// A dynamic worker's key, with the count that it has now reached.
+    Key(String, usize),
+    /// Nobody's: this broadcast item has been counted, when it panicked for another key.
+    SameItem,
 }
 
 impl fmt::Display for Failure {

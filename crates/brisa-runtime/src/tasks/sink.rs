@@ -1,7 +1,7 @@
 //! Runs a [`Sink`].
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 
@@ -10,7 +10,7 @@ use super::guard::guard;
 use super::{Failure, Slot, Task, Trouble, Turn};
 use crate::api::{Items, Severity, Sink};
 use crate::define::Factory;
-use crate::flow::{AnyBatch, Arrival, Intake, Signal, recycle};
+use crate::flow::{AnyBatch, Arrival, Intake, Message, Signal, recycle};
 
 /// A sink is never restarted, so its task keeps nothing between actors.
 pub(crate) struct SinkTask<S> {
@@ -42,7 +42,7 @@ impl<S: Sink> SinkTask<S> {
         let mut sink = guard(|| Ok((self.make)()))?;
         let mut position = S::Position::default();
         slot.meter.set_engaged(true);
-        retrying!(sink.start(&mut position, &slot.place))?;
+        retrying!(slot, sink.start(&mut position, &slot.place))?;
         slot.meter.set_engaged(false);
         let (mut intake, mut turn) = (Intake::new(self.slot.clone()), Turn::new());
         let mut unflushed = false;
@@ -51,13 +51,20 @@ impl<S: Sink> SinkTask<S> {
             let keeps_coming =
                 matches!(arrival, Some(Arrival::Work(_) | Arrival::Signal(Signal::Watermark(_))));
             if !keeps_coming && std::mem::take(&mut unflushed) {
-                retrying!(sink.flush())?;
-                intake.advance(0, Instant::now(), Duration::ZERO);
+                if let Err(trouble) = retrying!(slot, sink.flush()) {
+                    // Dropping the question would answer it before the run knows of the failure.
+                    if let Some(Arrival::Flush(done)) = arrival {
+                        slot.inbox.push(Message::Flush(done));
+                    }
+                    return Err(trouble);
+                }
+                intake.skip_time();
             }
             match arrival {
-                Some(Arrival::Work(work)) => {
+                Some(Arrival::Work(mut work)) => {
+                    intake.top_up::<S::In>(&mut work);
                     self.write(&mut sink, &mut position, &*work.batch).await?;
-                    intake.advance(work.remaining(), Instant::now(), Duration::ZERO);
+                    intake.advance_batch(work.remaining(), Instant::now());
                     recycle(work.batch);
                     unflushed = true;
                     turn.yield_if_over().await;
@@ -67,7 +74,7 @@ impl<S: Sink> SinkTask<S> {
                 Some(Arrival::Flush(done)) => _ = done.send(()),
                 Some(Arrival::Close(outcome, done)) => {
                     // The run must know of a failure before it hears that the sink is closed.
-                    if let Err(trouble) = retrying!(sink.close(outcome)) {
+                    if let Err(trouble) = retrying!(slot, sink.close(outcome)) {
                         slot.board.fail(format!("{}: {trouble}", slot.place));
                     }
                     drop(sink);
@@ -90,7 +97,7 @@ impl<S: Sink> SinkTask<S> {
         batch: &dyn AnyBatch,
     ) -> Result<(), Trouble> {
         let items = Items::new(&batch.typed::<S::In>().items);
-        retrying!({
+        retrying!(self.slot, {
             items.rejected.lock().clear();
             sink.write(&items, position)
         })?;

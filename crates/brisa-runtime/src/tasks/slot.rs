@@ -6,7 +6,7 @@ use super::Meter;
 use crate::api::Place;
 use crate::dead_letters::Letter;
 use crate::flow::Inbox;
-use crate::tree::Board;
+use crate::tree::{Board, Pause};
 
 pub(crate) struct Slot {
     pub place: Place,
@@ -16,9 +16,16 @@ pub(crate) struct Slot {
     pub span: tracing::Span,
     /// Whether it runs on a thread of its own.
     pub blocking: bool,
+    /// The step of a drain at which it rests.
+    pub pauses_at: Pause,
 }
 
 impl Slot {
+    /// Whether a drain keeps it from generating, or from firing clock timers.
+    pub fn is_paused(&self) -> bool {
+        self.board.has_paused(self.pauses_at)
+    }
+
     /// If the letter cannot be written, the run fails rather than lose the item in silence.
     pub fn dead_letter(&self, letter: Letter) {
         self.meter.dead_letters.add(1);

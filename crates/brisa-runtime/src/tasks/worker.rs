@@ -29,6 +29,7 @@ impl WorkerTask {
             slot,
             life: Life::Vacant,
             doing: Doing::Nothing,
+            horizon: None,
             retry_at: None,
             backoff: Backoff::default(),
             alarm: None,
@@ -114,6 +115,8 @@ struct Driver {
     slot: Arc<Slot>,
     life: Life,
     doing: Doing,
+    /// The clock time up to which timers are being fired.
+    horizon: Option<Time>,
     retry_at: Option<Time>,
     backoff: Backoff,
     /// When the sleeping actor will wake by itself.
@@ -184,15 +187,23 @@ impl Driver {
         if !self.env.outlets.has_room(&self.slot.inbox.bell) {
             return Ok(Next::Wait(None));
         }
-        // Timers and items alternate, so that neither can starve the other.
-        self.fire_due(Clock::Wall)?;
-        if self.fire_due(Clock::Event)? {
-            *done = 1;
-            return Ok(Next::Busy);
+        // Every timer that is due fires before the next item. Those that come due meanwhile wait for
+        // one stride of items, so that neither can starve the other.
+        let horizon = *self.horizon.get_or_insert(self.env.moment.now);
+        for (clock, until) in [(Clock::Wall, horizon), (Clock::Event, self.env.moment.watermark)] {
+            if self.next_timer(clock).is_some_and(|due| due <= until) {
+                self.machine.fire(clock, until, TIMERS_AT_ONCE, &mut self.env)?;
+                *done = 1;
+                return Ok(Next::Busy);
+            }
         }
+        self.horizon = None;
         if matches!(self.doing, Doing::Nothing | Doing::Ended) && !self.take_next() {
             self.intake.rest();
-            return Ok(Next::Wait(self.next_timer(Clock::Wall)));
+            return Ok(match self.next_timer(Clock::Wall) {
+                Some(due) if due <= self.env.moment.now => Next::Busy,
+                due => Next::Wait(due),
+            });
         }
         match &mut self.doing {
             Doing::Work(work) => {
@@ -217,20 +228,8 @@ impl Driver {
     fn next_timer(&self, clock: Clock) -> Option<Time> {
         let over = matches!(self.doing, Doing::Finishing | Doing::Ended);
         // A drained stage must stay quiet until the drain is over.
-        let held = clock == Clock::Wall && self.slot.board.is_paused();
+        let held = clock == Clock::Wall && self.slot.is_paused();
         self.machine.next_timer(clock).filter(|_| !over && !held)
-    }
-
-    fn is_due(&self, clock: Clock) -> bool {
-        self.next_timer(clock).is_some_and(|due| due <= self.env.time_on(clock))
-    }
-
-    fn fire_due(&mut self, clock: Clock) -> Result<bool, Mishap> {
-        let due = self.is_due(clock);
-        if due {
-            self.machine.fire(clock, TIMERS_AT_ONCE, &mut self.env)?;
-        }
-        Ok(due)
     }
 
     /// Gives whether the inbox held anything.
@@ -252,7 +251,7 @@ impl Driver {
     }
 
     fn pass_on(&mut self, signal: Signal) {
-        if self.is_due(Clock::Event) {
+        if self.next_timer(Clock::Event).is_some_and(|due| due <= self.env.moment.watermark) {
             return;
         }
         self.send_everything();
@@ -284,18 +283,19 @@ impl Driver {
 
     fn publish_counts(&mut self) {
         self.slot.meter.handled.add(std::mem::take(&mut self.env.handled));
+        self.slot.meter.other_successes.add(std::mem::take(&mut self.env.other_successes));
         self.slot.meter.emitted.add(self.env.outlets.take_sent());
     }
 
-    fn recover(&mut self, Mishap { trouble, letter, culprit }: Mishap) -> Result<Next, Failure> {
+    fn recover(&mut self, Mishap { trouble, letter, blame }: Mishap) -> Result<Next, Failure> {
         if trouble.is_retry() {
-            self.retry_at = Some(Time::now() + self.backoff.next(&trouble));
+            self.retry_at = Some(Time::now() + self.backoff.next(&self.slot, &trouble));
             return Ok(Next::Busy);
         }
         let refused = letter.filter(|_| trouble.refuses_item());
         let goes_on = refused.map(|letter| self.slot.dead_letter(*letter)).is_some();
         match trouble {
-            Trouble::Panic(message) => Err(Failure::Panic { message, culprit }),
+            Trouble::Panic(message) => Err(Failure::Panic { message, blame }),
             Trouble::Error(_) if goes_on => Ok(Next::Busy),
             trouble => Err(trouble.into()),
         }

@@ -1,6 +1,6 @@
 //! What every worker of a run shares.
 
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicU8, Ordering};
 
 use tokio::sync::watch;
 
@@ -25,15 +25,28 @@ impl Status {
     }
 }
 
+/// What a drain has paused so far.
+#[derive(Clone, Copy)]
+pub(crate) enum Pause {
+    Nothing,
+    GeneratorsAndTimers,
+    /// A program's senders too, once what they had sent has come in.
+    Everything,
+}
+
 pub(crate) struct Board {
     pub dead_letters: DeadLetters,
     status: watch::Sender<Status>,
-    paused: AtomicBool,
+    pause: AtomicU8,
 }
 
 impl Board {
     pub fn new(dead_letters: DeadLetters) -> Self {
-        Self { dead_letters, status: watch::Sender::default(), paused: AtomicBool::new(false) }
+        Self {
+            dead_letters,
+            status: watch::Sender::default(),
+            pause: AtomicU8::new(Pause::Nothing as u8),
+        }
     }
 
     pub fn status(&self) -> Status {
@@ -45,13 +58,13 @@ impl Board {
         status.wait_for(condition).await.expect("the sender is right here").clone()
     }
 
-    /// While a drain lasts, generators and clock timers rest.
-    pub fn is_paused(&self) -> bool {
-        self.paused.load(Ordering::Acquire)
+    /// Whether the drain, if there is one, has come as far as `pause`.
+    pub fn has_paused(&self, pause: Pause) -> bool {
+        self.pause.load(Ordering::Acquire) >= pause as u8
     }
 
-    pub fn set_paused(&self, paused: bool) {
-        self.paused.store(paused, Ordering::Release);
+    pub fn set_pause(&self, pause: Pause) {
+        self.pause.store(pause as u8, Ordering::Release);
     }
 
     pub fn add_worker(&self) {

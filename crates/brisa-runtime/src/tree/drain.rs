@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 use tokio::sync::{MutexGuard, oneshot};
 
-use super::{Run, Unit};
+use super::{Pause, Run, Unit};
 use crate::flow::Message;
 
 /// While this lives no item is in flight, and no generator or clock timer runs.
@@ -14,10 +14,11 @@ pub(super) struct Paused<'a> {
 
 pub(super) async fn drain(run: &Run) -> Paused<'_> {
     let paused = Paused { run, _turn: run.draining.lock().await };
+    run.board.set_pause(Pause::GeneratorsAndTimers);
     // The embedding program may be waiting for this drain rather than reading.
     run.taps.iter().for_each(|tap| tap.lift_bound(true));
     join_all(run.taps.iter().map(|tap| tap.sent_items_taken())).await;
-    run.board.set_paused(true);
+    run.board.set_pause(Pause::Everything);
     paused.flush().await;
     paused
 }
@@ -35,7 +36,7 @@ impl Paused<'_> {
 impl Drop for Paused<'_> {
     fn drop(&mut self) {
         self.run.taps.iter().for_each(|tap| tap.lift_bound(false));
-        self.run.board.set_paused(false);
+        self.run.board.set_pause(Pause::Nothing);
         self.run.slots().for_each(|slot| slot.inbox.bell.ring());
     }
 }

@@ -12,7 +12,7 @@ mod supervisor;
 mod watchdog;
 mod wiring;
 
-pub(crate) use board::Board;
+pub(crate) use board::{Board, Pause};
 pub(crate) use master::{Command, MasterActor};
 pub(crate) use run::{Run, Stage, Unit};
 pub(crate) use wiring::wire;

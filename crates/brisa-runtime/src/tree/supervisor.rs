@@ -8,7 +8,7 @@ use tokio::runtime::Handle;
 
 use super::actor::WorkerActor;
 use super::{Stage, Unit};
-use crate::tasks::Failure;
+use crate::tasks::{Blame, Failure};
 
 pub(super) struct Supervisor {
     pub stage: Arc<Stage>,
@@ -61,10 +61,13 @@ impl Actor for Supervisor {
         let failure =
             error.downcast().map_or_else(|other| Failure::Fatal(other.to_string()), |own| *own);
         match failure {
-            Failure::Panic { message, culprit } => {
-                let (whose, streak) = match culprit {
-                    Some((key, streak)) => (format!("the worker for the key {key} in "), streak),
-                    None => (String::new(), child.count_panic()),
+            Failure::Panic { message, blame } => {
+                let (whose, streak) = match blame {
+                    Blame::Worker => (String::new(), child.count_panic()),
+                    Blame::Key(key, streak) => {
+                        (format!("the worker for the key {key} in "), streak)
+                    }
+                    Blame::SameItem => (String::new(), child.streak),
                 };
                 if streak < self.stage.restart_limit {
                     slot.meter.restarts.add(1);
@@ -80,6 +83,7 @@ impl Actor for Supervisor {
             Failure::OutputClosed => slot.board.output_closed(),
         }
         slot.inbox.close();
+        child.unit.task.abandon();
         Ok(())
     }
 }
@@ -102,7 +106,8 @@ impl Supervisor {
 
 impl Child {
     fn count_panic(&mut self) -> usize {
-        let handled = self.unit.slot.meter.handled.get();
+        let meter = &self.unit.slot.meter;
+        let handled = meter.handled.get() + meter.other_successes.get();
         let progressed = std::mem::replace(&mut self.handled_at_last_panic, handled) != handled;
         self.streak = if progressed { 1 } else { self.streak + 1 };
         self.streak

@@ -1,4 +1,4 @@
-//! Reports workers that hog a thread, and gives up on a shutdown that has stalled.
+//! Reports workers that hog a thread or hold up the run, and gives up on a shutdown that has stalled.
 
 use std::time::{Duration, Instant};
 
@@ -7,6 +7,7 @@ use crate::tasks::Slot;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const REPORT_AFTER: Duration = Duration::from_secs(1);
+const STALLED_AFTER: Duration = Duration::from_secs(10);
 
 /// A count, and how long it has stood still.
 struct Stillness {
@@ -32,7 +33,7 @@ impl Stillness {
 pub(super) async fn watch(run: &Run) -> String {
     let mut unreported: Vec<_> =
         run.slots().filter(|slot| !slot.blocking).map(|slot| (slot, Stillness::new())).collect();
-    let mut shutdown = Stillness::new();
+    let (mut progress, mut shutdown, mut was_stalled) = (Stillness::new(), Stillness::new(), false);
     loop {
         tokio::time::sleep(LOOK_EVERY.min(run.shutdown_deadline)).await;
         unreported.retain_mut(|(slot, stillness)| {
@@ -48,14 +49,19 @@ pub(super) async fn watch(run: &Run) -> String {
             }
             !hogs
         });
-        let beats = || run.slots().map(|slot| slot.meter.beats.get()).sum();
-        if shutdown.observe(run.board.status().is_ending_early().then(beats))
-            >= run.shutdown_deadline
-        {
-            let who = culprit(run).map_or("a worker".to_owned(), |slot| slot.place.to_string());
-            let deadline = run.shutdown_deadline;
+        let beats = run.slots().map(|slot| slot.meter.beats.get()).sum();
+        let who = || culprit(run).map_or("a worker".to_owned(), |slot| slot.place.to_string());
+        let has_work = run.slots().any(|slot| slot.meter.is_engaged());
+        let is_stalled = progress.observe(has_work.then_some(beats)) >= STALLED_AFTER;
+        if is_stalled && !was_stalled {
+            tracing::warn!("nothing has moved for {STALLED_AFTER:?}; the run waits for {}", who());
+        }
+        was_stalled = is_stalled;
+        let deadline = run.shutdown_deadline;
+        if shutdown.observe(run.board.status().is_ending_early().then_some(beats)) >= deadline {
             return format!(
-                "{who} was abandoned: it got nothing done for {deadline:?} of the shutdown"
+                "{} was abandoned: it got nothing done for {deadline:?} of the shutdown",
+                who()
             );
         }
     }

@@ -93,7 +93,7 @@ impl Wiring<'_> {
         let span = tracing::error_span!(parent: None, "stage", name = %node.name);
         let slots = (0..place.count).map(|index| {
             place.ordinal += u32::from(node.kind == Kind::Generating);
-            self.slot(Place { index, ..place.clone() }, place.count, span.clone(), blocking)
+            self.slot(Place { index, ..place.clone() }, place.count, span.clone(), &node.resolved)
         });
         let slots = slots.collect();
         let incoming: Vec<_> = self.graph.edges.iter().filter(|edge| edge.to == index).collect();
@@ -112,10 +112,18 @@ impl Wiring<'_> {
         });
     }
 
-    fn slot(&self, place: Place, peers: usize, span: tracing::Span, blocking: bool) -> Arc<Slot> {
+    fn slot(&self, place: Place, peers: usize, span: tracing::Span, plan: &Plan) -> Arc<Slot> {
         self.board.add_worker();
         let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
-        Arc::new(Slot { place, inbox, meter, board, span, blocking })
+        Arc::new(Slot {
+            place,
+            inbox,
+            meter,
+            board,
+            span,
+            blocking: plan.blocking,
+            pauses_at: plan.pauses_at,
+        })
     }
 
     fn lending(&self, node: &Node<Plan>, count: usize, incoming: &[&Edge]) -> Lending {
@@ -161,7 +169,7 @@ impl Wiring<'_> {
     /// Connects one sending worker, which emits `given`, along `edge`.
     fn wire(&mut self, edge: &Edge, sender: &Arc<Slot>, given: &dyn Port) -> Wire {
         let node = &self.graph.nodes[edge.to];
-        let taken = &*node.resolved.inputs[edge.input];
+        let taken = &*node.resolved.inputs[edge.input].1;
         let combiner = self
             .combining(edge)
             .map(|combining| self.add_combiner(edge, combining, sender.place.index));
@@ -192,13 +200,13 @@ impl Wiring<'_> {
         let plan = &self.graph.nodes[edge.to].resolved;
         let target = &self.targets[edge.to];
         let owner = &target.slots[0];
-        let slot = self.slot(owner.place.clone(), target.senders, owner.span.clone(), false);
+        let slot = self.slot(owner.place.clone(), target.senders, owner.span.clone(), plan);
         let onward = |name, port: &dyn Port, input| {
             port.outlet(name, vec![target.direct(port, edge.routing, input, &slot, sender)])
         };
         let outlets = Outlets::new(vec![
             onward("", &*combining.parts, plan.inputs.len()),
-            onward(PASSED_ON, &*plan.inputs[0], 0),
+            onward(PASSED_ON, &*plan.inputs[0].1, 0),
         ]);
         let unwired = plan.outputs.iter().map(|(name, port)| port.outlet(name, Vec::new()));
         let machine = (combining.build)(

@@ -6,7 +6,7 @@ use super::Check;
 use super::order::Arrow;
 use crate::diagnostics::{Problem, nearest};
 use crate::graph::Edge;
-use crate::signature::{InputPort, KeySource, Scope, Signature};
+use crate::signature::{InputPort, ItemShape, KeySource, Scope, Signature};
 use crate::stage::{Count, Kind, Routing, Stage, Target};
 
 impl<'a> Check<'a> {
@@ -21,6 +21,7 @@ impl<'a> Check<'a> {
             }
         }
         self.keys_that_never_start(&arrows);
+        self.inputs_passed_over(&arrows, &edges);
         (arrows, edges)
     }
 
@@ -73,23 +74,45 @@ impl<'a> Check<'a> {
         };
         let output = output(&self.stages[from], gives, target)?;
         let item = &gives.outputs[output].item;
-        let input = takes.input_for(item).ok_or_else(|| {
-            let taken: Vec<_> = takes.inputs.iter().map(|input| &*input.item.name).collect();
-            let (name, taken) = (&receiver.name.value, taken.join("` or `"));
-            let message = format!("it emits `{}`, but `{name}` takes `{taken}`", item.name);
-            let problem = Problem::new(message, &target.stage.span);
-            if item.is_record {
-                problem.help("a struct can take records if it derives `Deserialize`")
-            } else if takes.inputs.iter().any(|input| input.item.is_record) {
-                problem.help("a struct can stand for a record if it derives `Serialize`")
-            } else {
-                problem
-            }
-        })?;
+        let input = input(receiver, takes, target, item)?;
         if judge_routing {
             fits_key(target, routing, receiver, takes, &takes.inputs[input])?;
         }
         Ok(Some(Edge { from, output, to, input, routing }))
+    }
+
+    /// An input that is fed by nothing, while items that fit it go to another, is surely a slip.
+    fn inputs_passed_over(&mut self, arrows: &[Arrow], edges: &[Edge]) {
+        let fed: HashSet<_> = edges.iter().map(|edge| (edge.to, edge.input)).collect();
+        let by_ends: HashMap<_, _> =
+            edges.iter().map(|edge| ((edge.from, edge.to), edge)).collect();
+        for Arrow { from, to, target } in arrows.iter().filter(|arrow| arrow.target.input.is_none())
+        {
+            let edge = by_ends.get(&(*from, *to));
+            let (Some(edge), Some(gives), Some(takes)) =
+                (edge, &self.signatures[*from], &self.signatures[*to])
+            else {
+                continue;
+            };
+            let item = &gives.outputs[edge.output].item;
+            let mut unfed =
+                takes.inputs.iter().enumerate().filter(|(index, _)| !fed.contains(&(*to, *index)));
+            if let Some(name) =
+                unfed.find_map(|(_, input)| input.name.as_ref().filter(|_| input.item.takes(item)))
+            {
+                let (stage, routing) = (&target.stage.value, edge.routing);
+                let message = format!(
+                    "its items also fit the input `{name}` of `{stage}`, which nothing feeds"
+                );
+                let help = format!(
+                    "a stage feeds that with `{stage} = {{ routing = \"{routing}\", input = \"{name}\" }}`"
+                );
+                self.refuse(
+                    &self.stages[*from],
+                    Problem::new(message, &target.stage.span).help(help),
+                );
+            }
+        }
     }
 
     /// `all` reaches only live keys, so a keyed stage with no other input would drop every item.
@@ -129,6 +152,45 @@ fn output(sender: &Stage, gives: &Signature, target: &Target) -> Result<usize, P
         None => {
             Problem::new(format!("`{}` emits nothing", sender.worker_name()), &target.stage.span)
         }
+    })
+}
+
+/// The input that the target names, or else the first of the item's own type, or else the first that
+/// serde can reach.
+fn input(
+    receiver: &Stage,
+    takes: &Signature,
+    target: &Target,
+    item: &ItemShape,
+) -> Result<usize, Problem> {
+    let wanted = target.input.as_ref();
+    let all = takes.inputs.iter().enumerate();
+    let candidates =
+        all.filter(|(_, input)| wanted.is_none_or(|name| input.name.as_ref() == Some(&name.value)));
+    if let Some(name) = wanted.filter(|_| candidates.clone().next().is_none()) {
+        return Err(Problem::unknown(
+            "input",
+            name,
+            takes.inputs.iter().filter_map(|input| input.name.as_deref()),
+        ));
+    }
+    let fitting = candidates.clone().filter(|(_, input)| input.item.takes(item));
+    if let Some((index, _)) = fitting.min_by_key(|(_, input)| input.item.id != item.id) {
+        return Ok(index);
+    }
+    let taken: Vec<_> = candidates.clone().map(|(_, input)| &*input.item.name).collect();
+    let (name, taken) = (&receiver.name.value, taken.join("` or `"));
+    let message = format!("it emits `{}`, but `{name}` takes `{taken}`", item.name);
+    let problem = Problem::new(message, &target.stage.span);
+    Err(if item.is_record {
+        problem.help(
+            "a worker can take records as a struct with named fields that derives `Deserialize`",
+        )
+    } else if candidates.clone().any(|(_, input)| input.item.is_record) {
+        problem
+            .help("only a struct with named fields that derives `Serialize` can stand for a record")
+    } else {
+        problem
     })
 }
 

@@ -53,7 +53,11 @@ impl Config {
         // serde stops at the first bad option, so take that one away to find the next.
         let mut rest = self.clone();
         loop {
-            let is_echo = error.missing.is_some_and(|name| self.options.get(name).is_some());
+            // A required option that was taken away, or that is misspelled, has been reported.
+            let is_echo = error.missing.is_some_and(|name| {
+                self.options.get(name).is_some()
+                    || problems.iter().any(|problem| problem.suggests(name))
+            });
             let Some(option) = error.option else {
                 if !is_echo && !error.already_reported {
                     problems.push(Problem::new(error.message, &error.span));

@@ -63,10 +63,10 @@ fn description(schema: &Value) -> &str {
 
 /// The values that an option can have, or else its types.
 fn values(option: &Value) -> Option<String> {
-    let mut choices: Vec<_> = each(&option["enum"]).map(Value::to_string).collect();
-    if choices.is_empty() {
-        choices.extend(each(&option["type"]).filter_map(Value::as_str).map(String::from));
-    }
+    let mut choices: Vec<_> = match option.get("enum") {
+        Some(values) => each(values).map(Value::to_string).collect(),
+        None => each(&option["type"]).filter_map(Value::as_str).map(String::from).collect(),
+    };
     choices.retain(|choice| choice != "null");
     (!choices.is_empty()).then(|| choices.join(" or "))
 }

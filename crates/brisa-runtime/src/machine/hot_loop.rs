@@ -1,0 +1,123 @@
+//! The per-item loop. It is compiled for each worker and item type, and entered once a stride.
+
+use std::borrow::Cow;
+
+use super::input::{Handled, Handler};
+use super::session::{Sequel, Session, call};
+use super::{Env, Keeper, Mishap};
+use crate::api::{Result, Worker};
+use crate::flow::{AnyBatch, Batch, Stamp, Work};
+use crate::tasks::guard;
+
+/// How many items ahead a key's slot is prefetched.
+const LOOKAHEAD: usize = 64;
+
+/// Hands up to `most` items to `handler`, each with the state of its key.
+#[inline(always)]
+pub(super) fn by_key<W: Worker, T: Send + Sync + 'static>(
+    keeper: &mut Keeper<W>,
+    work: &mut Work,
+    most: usize,
+    env: &mut Env,
+    key_of: impl for<'a> Fn(&'a T, &[String]) -> Cow<'a, W::Key>,
+    handler: &impl Handler<W, T>,
+) -> Handled {
+    let batch: &Batch<T> = work.batch.typed();
+    let range = work.cursor..batch.items.len().min(work.cursor + most);
+    let items = &batch.items[range.clone()];
+    let stamps = batch.stamps.get(range.clone()).unwrap_or_default();
+    let mut spare_hashes = std::mem::take(&mut keeper.spare_hashes);
+    let (mut done, mut opened_by) = (0, None);
+
+    let outcome = guard(|| {
+        let mut session = keeper.session(env);
+        let (hashing, fields) = (session.states.hashing.clone(), session.scene.place.key_fields());
+        let hash_of = |key: &W::Key| hashing.of(key) as u32;
+        // A worker without a key may still be routed by one, whose hash is not for its table.
+        let mut hashes = if Keeper::<W>::HAS_KEY { &batch.hashes[..] } else { &[] };
+        let large = session.states.table.is_large();
+        if large && hashes.is_empty() {
+            if spare_hashes.is_empty() {
+                spare_hashes.extend(batch.items.iter().map(|item| hash_of(&key_of(item, fields))));
+            }
+            hashes = &spare_hashes;
+        }
+        let hashes = hashes.get(range.start..).unwrap_or_default();
+        let mut run = Run { items, stamps, done: &mut done, opened_by: &mut opened_by };
+        let key_of = |item| key_of(item, fields);
+        if hashes.is_empty() {
+            return run.each::<false, W>(&mut session, &[], key_of, |_, key| hash_of(key), handler);
+        }
+        let own = &hashes[..items.len()];
+        let hash_of = |index: usize, _: &W::Key| own[index];
+        match large {
+            true => run.each::<true, W>(&mut session, hashes, key_of, hash_of, handler),
+            false => run.each::<false, W>(&mut session, &[], key_of, hash_of, handler),
+        }
+    });
+
+    keeper.spare_hashes = spare_hashes;
+    work.cursor += done;
+    outcome.map_err(|trouble| {
+        let letter = Some(batch.letter(work.cursor, trouble.to_string()).into());
+        let key = key_of(&items[done], keeper.place.key_fields());
+        work.cursor += usize::from(!trouble.is_retry());
+        Mishap { letter, ..keeper.mishap(trouble, &key, opened_by == Some(done)) }
+    })
+}
+
+/// A stretch of a batch. Its counts outlive a panic, so that the item in hand is known.
+struct Run<'a, T> {
+    items: &'a [T],
+    stamps: &'a [Stamp],
+    done: &'a mut usize,
+    opened_by: &'a mut Option<usize>,
+}
+
+impl<'a, T> Run<'a, T> {
+    /// The hot loop. For a `LARGE` table, `hashes` are those to prefetch, from the first item on.
+    #[inline(never)]
+    fn each<const LARGE: bool, W: Worker>(
+        &mut self,
+        session: &mut Session<W>,
+        hashes: &[u32],
+        key_of: impl Fn(&'a T) -> Cow<'a, W::Key>,
+        hash_of: impl Fn(usize, &W::Key) -> u32,
+        handler: &impl Handler<W, T>,
+    ) -> Result {
+        let (items, stamps, done) = (self.items, self.stamps, &mut *self.done);
+        let mut table = session.states.table.view();
+        let (first, ahead) = hashes.split_at(LOOKAHEAD.min(hashes.len()));
+        first.iter().for_each(|&hash| table.prefetch(hash));
+        for (index, item) in items.iter().enumerate() {
+            if LARGE && let Some(&hash) = ahead.get(index) {
+                table.prefetch(hash);
+            }
+            let (key, stamp) = (key_of(item), stamps.get(index));
+            let hash = hash_of(index, &key);
+            let ((slot, entry), opening) = match table.change::<LARGE>(hash, &key) {
+                Some(found) => (found, Sequel::default()),
+                None => {
+                    std::hint::cold_path();
+                    *self.opened_by = Some(index);
+                    let (slot, opening) = session.open(hash, key.into_owned(), stamp)?;
+                    table = session.states.table.view();
+                    ((slot, table.change_at(slot)), opening)
+                }
+            };
+            let (worker, scene) = (&mut *session.worker, &mut session.scene);
+            let sequel = call(worker, scene, entry, stamp, |worker, state, context| {
+                handler(worker, item, state, context)
+            });
+            let sequel = sequel?.after(opening);
+            *done = index + 1;
+            if !sequel.is_nothing() {
+                if session.follow_up(slot, sequel) {
+                    break;
+                }
+                table = session.states.table.view();
+            }
+        }
+        Ok(())
+    }
+}
