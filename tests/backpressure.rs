@@ -33,7 +33,7 @@ async fn backlog(rig: Rig, taken: u64) -> u64 {
             let before = handled(&master, "in");
             tokio::time::sleep(Duration::from_millis(100)).await;
             if handled(&master, "in") == before {
-                return before - handled(&master, "out");
+                return before.saturating_sub(handled(&master, "out"));
             }
         }
     })
@@ -68,7 +68,7 @@ async fn queues_are_bounded_by_what_items_hold_on_the_heap() {
     let rig = Rig::new()
         .feeding("in", worker!(|| Pages("x".repeat(100_000).into())), "out")
         .last("out", worker!(|| Stalls::<Arc<str>>(5000, Default::default())));
-    assert!(backlog(rig, 5000).await * 100_000 < 2 << 20);
+    assert!(backlog(rig, 5000).await * 100_000 < 3 << 20);
 }
 
 fn slow() -> Scripted<NoKey, ()> {

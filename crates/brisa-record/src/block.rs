@@ -11,7 +11,7 @@ use crate::value::{Kind, Value};
 pub(crate) type Shape = Arc<[CompactString]>;
 
 /// Bytes of a block's text.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub(crate) struct Extent {
     start: u32,
     end: u32,
@@ -37,8 +37,10 @@ pub(crate) struct Cell {
 pub(crate) struct Row {
     pub shape: u32,
     pub first_cell: u32,
-    /// The row's JSON object, or empty if it was not read from JSON.
-    pub json: Extent,
+    /// The part of the text that holds all of its cells.
+    pub extent: Extent,
+    /// Whether that is a JSON object.
+    pub is_json: bool,
 }
 
 #[derive(Default)]
@@ -62,7 +64,35 @@ impl Block {
     }
 
     pub fn json(&self, row: u32) -> Option<&str> {
-        Some(&self.text[self.rows[row as usize].json.range()]).filter(|json| !json.is_empty())
+        let row = &self.rows[row as usize];
+        row.is_json.then(|| &self.text[row.extent.range()])
+    }
+
+    pub fn text_bytes(&self, row: u32) -> usize {
+        self.rows[row as usize].extent.range().len()
+    }
+
+    /// Copies a row of another block to the end of this one.
+    pub fn copy_row(&mut self, from: &Self, row: u32) {
+        let Row { shape, first_cell, extent, is_json } = from.rows[row as usize];
+        let shape = &from.shapes[shape as usize];
+        if self.shapes.last().is_none_or(|last| !Arc::ptr_eq(last, shape)) {
+            self.shapes.push(shape.clone());
+        }
+        let start = self.text.len() as u32;
+        let moved = |part: Extent| Extent {
+            start: part.start - extent.start + start,
+            end: part.end - extent.start + start,
+        };
+        self.rows.push(Row {
+            shape: self.shapes.len() as u32 - 1,
+            first_cell: self.cells.len() as u32,
+            extent: moved(extent),
+            is_json,
+        });
+        let cells = &from.cells[first_cell as usize..][..shape.len()];
+        self.cells.extend(cells.iter().map(|cell| Cell { extent: moved(cell.extent), ..*cell }));
+        self.text.push_str(&from.text[extent.range()]);
     }
 
     pub fn bytes(&self) -> usize {

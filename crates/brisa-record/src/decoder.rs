@@ -65,7 +65,7 @@ impl Rows<'_> {
         let extent = Extent::of(&self.block.text[range], &self.block.text);
         self.block.cells.push(Cell { kind: Kind::Text, extent });
         note_name(self.names, &mut self.shape, 0, name);
-        self.end_row(first_cell, Extent::default());
+        self.end_row(first_cell, extent, false);
     }
 
     /// Adds the row that this part of the chunk holds as a JSON object.
@@ -86,12 +86,12 @@ impl Rows<'_> {
                 "not a JSON object".to_owned()
             }));
         }
-        let json = Extent::of(json, text);
-        self.end_row(first_cell, json);
+        let extent = Extent::of(json, text);
+        self.end_row(first_cell, extent, true);
         Ok(())
     }
 
-    fn end_row(&mut self, first_cell: usize, json: Extent) {
+    fn end_row(&mut self, first_cell: usize, extent: Extent, is_json: bool) {
         let width = self.block.cells.len() - first_cell;
         if self.names.len() != width {
             self.names.truncate(width);
@@ -105,7 +105,7 @@ impl Rows<'_> {
                 index
             })
         });
-        self.block.rows.push(Row { shape, first_cell: first_cell as u32, json });
+        self.block.rows.push(Row { shape, first_cell: first_cell as u32, extent, is_json });
     }
 
     /// A record for each row that was added, in order.

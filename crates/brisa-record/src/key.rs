@@ -39,7 +39,10 @@ impl RecordKey {
     #[inline]
     pub fn of(record: &Record, fields: &[String]) -> Self {
         let part = |field: &String| Part::of(record.get(field).unwrap_or(Value::NULL));
-        Self(fields.iter().map(part).collect())
+        match fields {
+            [field] => Self(SmallVec::from_buf([part(field)])),
+            _ => Self(fields.iter().map(part).collect()),
+        }
     }
 
     /// The key with these values, one for each key field.

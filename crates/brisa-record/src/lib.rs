@@ -7,6 +7,7 @@ mod block;
 mod convert;
 mod decoder;
 mod key;
+mod pinning;
 mod record;
 mod value;
 

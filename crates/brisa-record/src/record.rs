@@ -15,9 +15,9 @@ use crate::value::{OwnedValue, Value, write_string};
 /// a record on.
 #[derive(Default)]
 pub struct Record {
-    row: Option<(Arc<Block>, u32)>,
+    pub(crate) row: Option<(Arc<Block>, u32)>,
     /// Fields that replace the row's or follow them.
-    edits: Vec<(CompactString, OwnedValue)>,
+    pub(crate) edits: Vec<(CompactString, OwnedValue)>,
 }
 
 impl Record {
@@ -111,23 +111,6 @@ impl Record {
             value.write_json(out);
         }
         out.push(b'}');
-    }
-
-    /// The memory that these records keep alive, their chunks of input included.
-    pub fn pinned_bytes(records: &[Self]) -> usize {
-        let mut bytes = size_of_val(records);
-        let mut counted = std::ptr::null();
-        for record in records {
-            if let Some((block, _)) = &record.row
-                && Arc::as_ptr(block) != counted
-            {
-                counted = Arc::as_ptr(block);
-                bytes += block.bytes();
-            }
-            bytes += record.edits.capacity() * size_of::<(CompactString, OwnedValue)>();
-            bytes += record.edits.iter().map(|(_, value)| value.text.len()).sum::<usize>();
-        }
-        bytes
     }
 }
 

@@ -20,7 +20,7 @@ impl<A, B: 'static> Bridge<A, B> {
 }
 
 impl<A: Send + Sync + 'static, B: Send + Sync + 'static> Route<A> for Bridge<A, B> {
-    fn send(&mut self, batch: &mut Batch<A>, link: &Link) {
+    fn send(&mut self, batch: &mut Batch<A>, link: &mut Link) {
         self.converted.arrival = batch.arrival;
         self.converted.weight = batch.weight.max(size_of::<B>());
         for (index, outcome) in (self.convert)(&batch.items).into_iter().enumerate() {

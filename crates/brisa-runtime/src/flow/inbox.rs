@@ -79,7 +79,7 @@ impl Inbox {
             bell: Arc::default(),
             full: AtomicBool::new(false),
             item_budget: AtomicUsize::new(FIRST_BUDGET),
-            byte_budget: ((4 << 20) / workers).clamp(16 << 10, 1 << 20),
+            byte_budget: ((8 << 20) / workers).clamp(16 << 10, 1 << 20),
             senders: AtomicUsize::new(0),
         }
     }

@@ -50,7 +50,7 @@ pub(crate) struct Intake {
 
 impl Intake {
     pub fn new(slot: Arc<Slot>) -> Self {
-        Self { slot, watermarks: None, pace: Pace::new(), since: None }
+        Self { pace: Pace::new(slot.crowding), slot, watermarks: None, since: None }
     }
 
     pub fn next(&mut self) -> Option<Arrival> {
@@ -85,7 +85,7 @@ impl Intake {
             |message: &Message| matches!(message, Message::Work(next) if is_small(next));
         let mut bytes = work.batch.bytes();
         while is_small(work)
-            && bytes < inbox.byte_budget
+            && bytes < inbox.byte_budget / 2
             && let Some(Message::Work(mut next)) = inbox.pop_if(is_small_work)
         {
             bytes += next.batch.bytes();
@@ -110,7 +110,7 @@ impl Intake {
     pub fn advance(&mut self, items: usize, now: Instant, downstream: Duration) {
         let Some(since) = &mut self.since else { return };
         let taken = now.saturating_duration_since(std::mem::replace(since, now));
-        self.slot.inbox.set_item_budget(self.pace.record(items, taken.max(downstream)));
+        self.slot.inbox.set_item_budget(self.pace.record(items, taken, downstream));
         self.slot.meter.beats.add(u64::from(items > 0));
     }
 

@@ -1,7 +1,6 @@
 //! One sender's connection to the workers of one target.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use brisa_topology::Routing;
 
@@ -23,6 +22,8 @@ pub(crate) struct Link {
     routing: Routing,
     input: usize,
     to_each_key: bool,
+    /// Over how many workers, in effect, the last batch was divided. With one hot key it is 1.
+    spread: usize,
 }
 
 /// One of the target's workers.
@@ -41,7 +42,13 @@ impl Link {
     ) -> Self {
         let end =
             |(slot, lender): (Arc<Slot>, _)| End { sender: slot.inbox.add_sender(), slot, lender };
-        Self { ends: workers.into_iter().map(end).collect(), routing, input, to_each_key: false }
+        Self {
+            ends: workers.into_iter().map(end).collect(),
+            routing,
+            input,
+            to_each_key: false,
+            spread: 1,
+        }
     }
 
     pub fn visiting_keys(self, to_each_key: bool) -> Self {
@@ -50,6 +57,11 @@ impl Link {
 
     pub fn width(&self) -> usize {
         self.ends.len()
+    }
+
+    /// How many senders the target has, this one included.
+    pub fn senders(&self) -> usize {
+        self.slot(0).inbox.senders()
     }
 
     pub fn slot(&self, worker: usize) -> &Slot {
@@ -111,17 +123,20 @@ impl Link {
     pub fn appetite(&self, weight: usize) -> usize {
         let by_bytes = (self.slot(0).inbox.byte_budget / 4 / weight.max(1)).min(BATCH_ITEMS);
         let by_time = self.least_budget() / 4;
-        let shares = if self.routing.is_keyed() { self.width() } else { 1 };
-        // One hot key could send everything to one worker, so time counts for few shares.
-        (by_bytes * shares).min(by_time * shares.min(8)).clamp(1, MOST_HELD_ITEMS)
+        (by_bytes.min(by_time) * self.spread).clamp(1, MOST_HELD_ITEMS)
     }
 
-    /// How long the workers will need for `items`.
-    pub fn cost(&self, items: usize) -> Duration {
+    /// Notes that a batch of `items` was divided, with `largest` of them for one worker.
+    pub fn note_division(&mut self, items: usize, largest: usize) {
+        self.spread = (items + largest / 2) / largest;
+    }
+
+    /// How many seconds the workers need for an item, if their other senders send as much.
+    pub fn item_cost(&self) -> f64 {
         let budget = match self.routing {
             Routing::All => self.least_budget(),
             _ => self.inboxes().map(Inbox::item_budget).sum(),
         };
-        QUEUED_WORK.mul_f64(items as f64 / budget as f64)
+        QUEUED_WORK.as_secs_f64() * self.senders() as f64 / budget as f64
     }
 }

@@ -18,6 +18,11 @@ pub(crate) struct Outlet<T> {
     share: fn(&T) -> T,
     next_weighing: Option<Instant>,
     greatest_time: Time,
+    /// How many seconds the slowest target needs for an item.
+    item_cost: f64,
+    sent: usize,
+    /// How many items, sent or not, `take_cost` has accounted for.
+    costed: usize,
 }
 
 /// The batch size of an output that goes nowhere.
@@ -38,6 +43,9 @@ impl<T: Send + Sync + 'static> Outlet<T> {
             share: item.share,
             next_weighing: None,
             greatest_time: Time::MIN,
+            item_cost: 0.0,
+            sent: 0,
+            costed: 0,
         }
     }
 
@@ -53,7 +61,7 @@ impl<T: Send + Sync + 'static> Outlet<T> {
     }
 
     /// Rust cannot tell what a value holds on the heap, so the length of a sample's JSON stands in
-    /// for that. Sampling takes half a percent of the time at most.
+    /// for that. A stage's sampling takes half a percent of one thread at most.
     fn weigh(&mut self) {
         let start = Instant::now();
         if self.next_weighing.is_some_and(|next| start < next) {
@@ -65,7 +73,8 @@ impl<T: Send + Sync + 'static> Outlet<T> {
         let count = sample.map(|item| render(item, &mut json)).count();
         // An estimate falls slowly, since the next large item may be on its way.
         *weight = (size_of::<T>() + json.len() / count).max(*weight / 4 * 3);
-        self.next_weighing = Some(start + start.elapsed() * 200);
+        let peers = self.wires.first().map_or(1, |(_, link)| link.senders() as u32);
+        self.next_weighing = Some(start + start.elapsed() * 200 * peers);
     }
 }
 
@@ -76,8 +85,9 @@ pub(crate) trait AnyOutlet: Any + Send {
     fn is_full(&self) -> bool;
     /// Sets the time of the unstamped items that follow.
     fn begin(&mut self, arrival: Time);
-    /// Sends what has gathered, and gives how long the slowest target will need for it.
-    fn send(&mut self) -> Duration;
+    fn send(&mut self);
+    /// How long the slowest target will need for the items that came since the last call.
+    fn take_cost(&mut self) -> Duration;
     fn signal(&self, signal: Signal);
     fn has_room(&self, sender: &Arc<Bell>) -> bool;
 }
@@ -101,8 +111,8 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         self.buffer.arrival = held.max(arrival);
     }
 
-    fn send(&mut self) -> Duration {
-        let items = self.len();
+    fn send(&mut self) {
+        self.sent += self.len();
         if std::mem::needs_drop::<T>() {
             self.weigh();
         }
@@ -121,7 +131,14 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         let links = || self.wires.iter().map(|(_, link)| link);
         let appetites = links().map(|link| link.appetite(self.buffer.weight));
         self.limit = appetites.min().unwrap_or(UNWIRED_LIMIT);
-        links().map(|link| link.cost(items)).max().unwrap_or_default()
+        self.item_cost = links().map(Link::item_cost).fold(0.0, f64::max);
+    }
+
+    fn take_cost(&mut self) -> Duration {
+        let all = self.sent + self.len();
+        Duration::from_secs_f64(
+            (all - std::mem::replace(&mut self.costed, all)) as f64 * self.item_cost,
+        )
     }
 
     fn signal(&self, signal: Signal) {
@@ -143,7 +160,6 @@ pub(crate) struct Outlets {
     /// When the oldest unsent item was first seen.
     held_since: Option<Instant>,
     sent: u64,
-    cost: Duration,
 }
 
 /// A busy worker that seldom emits still sends within this time.
@@ -151,7 +167,7 @@ const LONGEST_HOLD: Duration = Duration::from_millis(1);
 
 impl Outlets {
     pub fn new(list: Vec<Box<dyn AnyOutlet>>) -> Self {
-        Self { list, held_since: None, sent: 0, cost: Duration::ZERO }
+        Self { list, held_since: None, sent: 0 }
     }
 
     /// The main outlet, and the further ones.
@@ -185,7 +201,7 @@ impl Outlets {
     pub fn send(&mut self) {
         for outlet in self.list.iter_mut().filter(|outlet| outlet.len() > 0) {
             self.sent += outlet.len() as u64;
-            self.cost += outlet.send();
+            outlet.send();
         }
         self.held_since = None;
     }
@@ -212,8 +228,8 @@ impl Outlets {
         std::mem::take(&mut self.sent)
     }
 
-    /// How long the targets will need for what was sent since the last call.
+    /// How long the targets will need for what was emitted since the last call.
     pub fn take_cost(&mut self) -> Duration {
-        std::mem::take(&mut self.cost)
+        self.list.iter_mut().map(|outlet| outlet.take_cost()).sum()
     }
 }

@@ -11,14 +11,24 @@ const SAMPLE: Duration = Duration::from_millis(10);
 pub(super) struct Pace {
     items: usize,
     time: Duration,
+    downstream: Duration,
+    /// How many workers share each thread.
+    crowding: f64,
     budget: usize,
     /// The least that a whole batch takes, for a worker that handles them in one call.
     fixed_cost: Duration,
 }
 
 impl Pace {
-    pub fn new() -> Self {
-        Self { items: 0, time: Duration::ZERO, budget: FIRST_BUDGET, fixed_cost: Duration::ZERO }
+    pub fn new(crowding: f64) -> Self {
+        Self {
+            items: 0,
+            time: Duration::ZERO,
+            downstream: Duration::ZERO,
+            crowding,
+            budget: FIRST_BUDGET,
+            fixed_cost: Duration::ZERO,
+        }
     }
 
     /// The time to record for a batch that took `time`.
@@ -30,16 +40,20 @@ impl Pace {
         time.div_f64((self.fixed_cost * 8).div_duration_f64(QUEUED_WORK).max(1.0))
     }
 
-    /// Notes that `items` took `time`, and gives the number of items in [`QUEUED_WORK`].
-    pub fn record(&mut self, items: usize, time: Duration) -> usize {
+    /// Notes that `items` took `time`, while the targets will need `downstream` for what they gave.
+    /// Gives the number of items in [`QUEUED_WORK`], at the slower of the two.
+    pub fn record(&mut self, items: usize, time: Duration, downstream: Duration) -> usize {
         self.items += items;
         self.time += time;
-        if self.time >= SAMPLE {
-            let budget = self.items as f64 * QUEUED_WORK.div_duration_f64(self.time);
-            (self.items, self.time, self.budget) = (0, Duration::ZERO, (budget as usize).max(2));
+        self.downstream += downstream;
+        let cost = self.time.mul_f64(self.crowding).max(self.downstream);
+        let estimate = (self.items as f64 * QUEUED_WORK.div_duration_f64(cost)) as usize;
+        if self.time >= SAMPLE || self.downstream >= QUEUED_WORK {
+            (self.items, self.time, self.downstream) = Default::default();
+            self.budget = estimate.max(2);
         }
-        // What was done within a part of a sample surely fits, so a fast worker doubles its way up.
-        self.budget = self.budget.max(self.items * 2);
+        // A part of a sample is trusted only so far, so a fast worker doubles its way up.
+        self.budget = self.budget.max(estimate.min(self.items * 2));
         self.budget
     }
 }
@@ -50,20 +64,21 @@ mod tests {
 
     #[test]
     fn batches_grow_until_their_items_cost_as_much_as_the_round_trip() {
-        let (mut pace, mut batch) = (Pace::new(), 1);
+        let (mut pace, mut batch) = (Pace::new(1.0), 1);
         for _ in 0..100 {
             let time = pace.discount(batch, Duration::from_micros(200_000 + 100 * batch as u64));
-            batch = (pace.record(batch, time) / 4).max(1);
+            batch = (pace.record(batch, time, Duration::ZERO) / 4).max(1);
         }
         assert!((1900..2100).contains(&batch), "{batch}");
     }
 
     #[test]
     fn follows_a_worker_that_speeds_up_and_slows_down() {
-        let mut pace = Pace::new();
-        assert_eq!(pace.record(1000, Duration::from_micros(5)), 2000);
-        assert_eq!(pace.record(999_000, Duration::from_micros(9995)), 5_000_000);
-        assert_eq!(pace.record(20, Duration::from_millis(20)), 50);
-        assert_eq!(pace.record(1, Duration::from_secs(9)), 2);
+        let mut pace = Pace::new(1.0);
+        assert_eq!(pace.record(1000, Duration::from_micros(5), Duration::ZERO), 2000);
+        assert_eq!(pace.record(999_000, Duration::from_micros(9995), Duration::ZERO), 5_000_000);
+        assert_eq!(pace.record(20, Duration::from_millis(20), Duration::ZERO), 50);
+        assert_eq!(pace.record(1, Duration::from_secs(9), Duration::ZERO), 2);
+        assert_eq!(pace.record(100, Duration::ZERO, Duration::from_millis(100)), 50);
     }
 }

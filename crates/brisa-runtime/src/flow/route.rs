@@ -10,7 +10,7 @@ use crate::state::Hashing;
 
 pub(crate) trait Route<T>: Send {
     /// Empties `batch`, which is sealed, into the link.
-    fn send(&mut self, batch: &mut Batch<T>, link: &Link);
+    fn send(&mut self, batch: &mut Batch<T>, link: &mut Link);
 }
 
 /// A route whose item type the wiring does not know.
@@ -30,7 +30,7 @@ impl AnyRoute {
 pub(crate) struct ToAll;
 
 impl<T: Send + Sync + 'static> Route<T> for ToAll {
-    fn send(&mut self, batch: &mut Batch<T>, link: &Link) {
+    fn send(&mut self, batch: &mut Batch<T>, link: &mut Link) {
         let packed = std::iter::repeat_n(pack(batch), link.width());
         for (worker, shared) in link.workers().zip(packed) {
             link.send_packed(worker, shared);
@@ -54,7 +54,7 @@ impl ToAny {
 }
 
 impl<T: Send + Sync + 'static> Route<T> for ToAny {
-    fn send(&mut self, batch: &mut Batch<T>, link: &Link) {
+    fn send(&mut self, batch: &mut Batch<T>, link: &mut Link) {
         let share = link.appetite(batch.weight);
         if link.width() == 1 || batch.items.len() <= share * 2 {
             return link.send(self.next_worker(link), batch);
@@ -88,10 +88,12 @@ where
     T: Send + Sync + 'static,
     H: Fn(&Hashing, &T, &[String]) -> u64 + Send,
 {
-    fn send(&mut self, batch: &mut Batch<T>, link: &Link) {
+    fn send(&mut self, batch: &mut Batch<T>, link: &mut Link) {
         self.parts.resize_with(link.width(), || batch.like());
         let (hash_key, hashing, fields) = (&self.hash_key, self.hashing.clone(), &*self.fields);
         scatter(batch, &mut self.parts, move |item| hash_key(&hashing, item, fields));
+        let sizes = || self.parts.iter().map(|part| part.items.len());
+        link.note_division(sizes().sum(), sizes().max().unwrap_or(0).max(1));
         for worker in link.workers() {
             let part = &mut self.parts[worker];
             if !part.items.is_empty() {

@@ -16,6 +16,8 @@ pub(crate) struct Slot {
     pub span: tracing::Span,
     /// Whether it runs on a thread of its own.
     pub blocking: bool,
+    /// How many of its stage's workers compete for each thread. It is at least 1.
+    pub crowding: f64,
     /// The step of a drain at which it rests.
     pub pauses_at: Pause,
 }

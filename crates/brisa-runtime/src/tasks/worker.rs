@@ -155,6 +155,7 @@ impl Driver {
 
     fn turn(&mut self) -> Result<Next, Failure> {
         let began = Instant::now();
+        self.intake.skip_time();
         let outcome = loop {
             self.env.moment.now = Time::now();
             let mut done = 0;

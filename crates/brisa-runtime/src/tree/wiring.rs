@@ -115,7 +115,10 @@ impl Wiring<'_> {
     fn slot(&self, place: Place, peers: usize, span: tracing::Span, plan: &Plan) -> Arc<Slot> {
         self.board.add_worker();
         let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
+        let computes = matches!(plan.build, Build::Worker(..)) && !plan.blocking;
+        let crowding = if computes { (peers as f64 / self.threads as f64).max(1.0) } else { 1.0 };
         Arc::new(Slot {
+            crowding,
             place,
             inbox,
             meter,
