@@ -85,18 +85,21 @@ impl DeadLetters {
 
     fn open(&self) -> io::Result<File> {
         let file = File::options().create(true).append(true).open(&self.path)?;
-        if self.replace && file.metadata()?.is_file() {
+        if self.replaces_a_file() {
             file.set_len(0)?;
         }
         Ok(file)
     }
 
+    /// A link, such as `/dev/stderr`, is only ever added to.
+    fn replaces_a_file(&self) -> bool {
+        self.replace && fs::symlink_metadata(&self.path).is_ok_and(|file| file.is_file())
+    }
+
     /// The run has completed, so an earlier run's letters would now mislead.
     pub fn remove_if_stale(&self) {
-        let is_plain_file = fs::symlink_metadata(&self.path).is_ok_and(|file| file.is_file());
-        if self.replace
-            && self.written.lock().1 == 0
-            && is_plain_file
+        if self.written.lock().1 == 0
+            && self.replaces_a_file()
             && let Err(error) = fs::remove_file(&self.path)
         {
             tracing::warn!("cannot remove the old {}: {error}", self.path.display());

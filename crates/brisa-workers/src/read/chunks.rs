@@ -47,12 +47,12 @@ impl<R: Read> Chunks<R> {
             let known = self.pending.text.len();
             self.pending.append(decoder, &self.bytes[..count]);
             let fresh = &self.pending.text.as_bytes()[known..];
-            if known + memchr::memchr(b'\n', fresh).unwrap_or(fresh.len()) > LONGEST_LINE {
+            if known + memchr::memchr2(b'\n', b'\r', fresh).unwrap_or(fresh.len()) > LONGEST_LINE {
                 return Err(io::Error::other("it is longer than 16 MiB"));
             }
             if count == 0 {
                 self.decoder = None;
-            } else if let Some(newline) = memchr::memrchr(b'\n', fresh) {
+            } else if let Some(newline) = memchr::memrchr2(b'\n', b'\r', fresh) {
                 let rest = self.pending.split_off(known + newline + 1);
                 return Ok(Some(std::mem::replace(&mut self.pending, rest)));
             }

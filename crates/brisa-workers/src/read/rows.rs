@@ -21,13 +21,14 @@ pub(super) struct RowDecoder {
     format: Format,
     decoder: Decoder,
     lines_seen: u64,
+    after_cr: bool,
     /// Lines up to this one were emitted before a restart.
     skip: u64,
 }
 
 impl RowDecoder {
     pub fn new(format: Format, skip: u64) -> Self {
-        Self { format, decoder: Decoder::default(), lines_seen: 0, skip }
+        Self { format, decoder: Decoder::default(), lines_seen: 0, after_cr: false, skip }
     }
 
     pub fn locate(&self, error: io::Error) -> io::Error {
@@ -41,9 +42,14 @@ impl RowDecoder {
         let mut next = 0;
         while next < rows.text().len() {
             let rest = &rows.text().as_bytes()[next..];
-            let length = memchr::memchr(b'\n', rest).unwrap_or(rest.len());
-            let line = &rest[..length];
-            let range = next..next + line.strip_suffix(b"\r").unwrap_or(line).len();
+            // The two halves of a CRLF may lie in different chunks.
+            if std::mem::take(&mut self.after_cr) && rest[0] == b'\n' {
+                next += 1;
+                continue;
+            }
+            let length = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+            let (line, range) = (&rest[..length], next..next + length);
+            self.after_cr = rest.get(length) == Some(&b'\r');
             next += length + 1;
             self.lines_seen += 1;
             let is_valid =
@@ -100,7 +106,7 @@ mod tests {
 
     #[test]
     fn text_is_the_same_at_every_chunk_size_and_in_utf_16() {
-        let text = "\u{feff}Zürich \"𝄞\"\r\n\nlast";
+        let text = "\u{feff}Zürich \"𝄞\"\r\n\rlast";
         let want = [r#"1 {"line":"Zürich \"𝄞\""}"#, r#"2 {"line":""}"#, r#"3 {"line":"last"}"#];
         check(Format::Text, text.as_bytes(), &want);
         check(Format::Text, &Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes)), &want);

@@ -32,8 +32,8 @@ impl Destination {
     pub fn open(path: &Path, finite: bool) -> io::Result<Self> {
         if is_standard_stream(path) {
             Ok(Self::Stdout)
-        } else if path.exists() && !path.is_file() {
-            File::options().write(true).open(path).map(Self::InPlace)
+        } else if is_a_stream(path) {
+            File::options().append(true).open(path).map(Self::InPlace)
         } else if finite {
             Replacement::begin(path).map(Self::Replacement)
         } else {
@@ -61,6 +61,12 @@ impl Destination {
             Self::Stdout | Self::InPlace(_) => Ok(()),
         }
     }
+}
+
+/// A pipe or a device, or a name for an open descriptor, whose file is the shell's to manage.
+fn is_a_stream(path: &Path) -> bool {
+    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd"];
+    (path.exists() && !path.is_file()) || descriptors.iter().any(|name| path.starts_with(name))
 }
 
 fn append(path: &Path) -> io::Result<File> {

@@ -92,7 +92,7 @@ fn write_text(record: &Record, out: &mut Vec<u8>) -> std::result::Result<(), &'s
     let value =
         value.ok_or("text needs a `line` field, or only one field; JSON Lines takes any")?;
     let text = if value.is_null() { "".into() } else { value.to_text() };
-    if text.contains('\n') {
+    if text.contains(['\n', '\r']) {
         return Err("the text holds a line break, so it would read back as several records");
     }
     out.extend_from_slice(text.as_bytes());
