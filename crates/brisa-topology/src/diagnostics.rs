@@ -114,7 +114,7 @@ pub struct Diagnostics {
 
 impl Diagnostics {
     /// More than this is noise, and rendering each one scans the file.
-    const MOST_SHOWN: usize = 50;
+    pub(crate) const MOST_SHOWN: usize = 50;
 
     pub(crate) fn new(mut problems: Vec<Problem>, source: Option<Source>) -> Self {
         problems.sort_by_key(|problem| problem.span.as_ref().map(|span| span.start));

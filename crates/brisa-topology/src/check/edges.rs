@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use super::Check;
 use super::order::Arrow;
-use crate::diagnostics::{Problem, nearest};
+use crate::diagnostics::{Diagnostics, Problem, nearest};
 use crate::graph::Edge;
 use crate::signature::{InputPort, ItemShape, KeySource, Scope, Signature};
 use crate::stage::{Count, Kind, Routing, Stage, Target};
@@ -44,6 +44,9 @@ impl<'a> Check<'a> {
                     arrows.push(Arrow { from, to, target });
                 } else if self.stages.iter().any(|stage| stage.name.value == name.value) {
                     self.refuse(stage, refuse("is a generator, so it cannot be a target"));
+                } else if self.problems.len() >= Diagnostics::MOST_SHOWN {
+                    // Each suggestion compares every name, and this one would not be shown.
+                    self.refuse(stage, refuse("is no stage"));
                 } else {
                     fed.extend(nearest(&name.value, &names));
                     self.refuse(stage, Problem::unknown("target", name, names.iter().copied()));
