@@ -84,3 +84,28 @@ async fn a_refused_topology_leaves_the_master_ready_for_another() {
     assert!(matches!(master.load(topology), Err(MasterError::Misuse(_))));
     assert!(matches!(master.state::<u8, u8>("show", &1).await, Err(MasterError::Misuse(_))));
 }
+
+#[tokio::test]
+async fn waits_that_never_let_up_starve_neither_generators_nor_timers() {
+    let (beats, period) = (Log::new(), std::time::Duration::from_millis(1));
+    let own = beats.clone();
+    let worker = relay(|_| Ok(())).on("open", move |(), context| {
+        context.set_timer("beat", period);
+        Ok(())
+    });
+    let worker = worker.on("beat", move |(), context| {
+        own.push(());
+        context.set_timer("beat", period);
+        Ok(())
+    });
+    let master = Rig::new()
+        .feeding("in", numbers(u64::MAX, 1), "work")
+        .last("work", worker.define())
+        .start();
+    let keep_waiting = || async {
+        while beats.len() < 100 || master.report().stages[1].handled < 100_000 {
+            master.wait().await.unwrap();
+        }
+    };
+    eventually(async { tokio::join!(keep_waiting(), keep_waiting(), keep_waiting()) }).await;
+}

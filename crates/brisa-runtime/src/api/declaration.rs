@@ -30,7 +30,7 @@ impl<W> Declaration<W> {
             refusals: Vec::new(),
             blocking: false,
             endless: false,
-            pauses_at: Pause::GeneratorsAndTimers,
+            pauses_at: Pause::Generators,
             inputs: Vec::new(),
             outputs: Vec::new(),
             merge: None,

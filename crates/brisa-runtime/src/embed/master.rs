@@ -1,18 +1,16 @@
 //! The handle by which a program runs a topology.
 
 use std::any::{Any, type_name};
-use std::num::NonZeroUsize;
-use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use std::{fmt, io, thread};
+use std::{io, thread};
 
-use brisa_topology::{Diagnostics, Graph, Topology};
+use brisa_topology::{Graph, Topology};
 use ractor::{ActorRef, ActorRuntime};
 use tokio::runtime;
 use tokio::sync::{oneshot, watch};
 
-use super::Embedding;
+use super::{Embedding, MasterError, Settings};
 use crate::api::{Key, NoKey, State};
 use crate::dead_letters::DeadLetters;
 use crate::define::{Plan, Registry};
@@ -20,57 +18,6 @@ use crate::machine::States;
 use crate::report::Report;
 use crate::tasks::{WorkerTask, hush_guarded_panics};
 use crate::tree::{Board, Command, MasterActor, Run, wire};
-
-/// How a master runs its topology.
-#[derive(Clone, Debug)]
-pub struct Settings {
-    /// How many threads run the workers. The default is one for each core.
-    pub threads: NonZeroUsize,
-    /// The file for dead letters. The default is `NAME.dead.jsonl` beside `NAME.toml`, or
-    /// `brisa.dead.jsonl` in the working directory for a topology that has no file.
-    pub dead_letters: Option<PathBuf>,
-    /// How long a stopping run may get nothing done before it fails. The default is 10 s.
-    pub shutdown_deadline: Duration,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        let threads = thread::available_parallelism().unwrap_or(NonZeroUsize::MIN);
-        Self { threads, dead_letters: None, shutdown_deadline: Duration::from_secs(10) }
-    }
-}
-
-/// Why a master could not do what it was asked.
-#[non_exhaustive]
-pub enum MasterError {
-    /// The topology did not pass its check.
-    Refused(Diagnostics),
-    /// The run failed. The report's `failure` says why.
-    Failed(Box<Report>),
-    /// The request does not fit the master's topology, or it has none.
-    Misuse(String),
-}
-
-impl fmt::Display for MasterError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Refused(diagnostics) => write!(f, "the topology was refused:\n{diagnostics}"),
-            Self::Failed(report) => {
-                f.write_str(report.failure.as_deref().unwrap_or("the run failed"))
-            }
-            Self::Misuse(message) => f.write_str(message),
-        }
-    }
-}
-
-/// `unwrap` and a `main` that returns an error print this, so it is the readable form too.
-impl fmt::Debug for MasterError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
-    }
-}
-
-impl std::error::Error for MasterError {}
 
 /// Runs one topology on threads of its own, so that it neither needs nor disturbs the caller's
 /// runtime. A process can hold any number of masters.

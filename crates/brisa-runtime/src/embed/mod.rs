@@ -2,12 +2,16 @@
 
 mod channel;
 mod embedding;
+mod error;
 mod master;
 mod receiver;
 mod sender;
+mod settings;
 
 pub(crate) use channel::Tap;
 pub use embedding::Embedding;
-pub use master::{Master, MasterError, Settings};
+pub use error::MasterError;
+pub use master::Master;
 pub use receiver::Receiver;
 pub use sender::{Closed, Sender};
+pub use settings::Settings;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 use std::time::Duration;
 
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, poll_immediate};
 use tokio::sync::Mutex;
 
 use super::backoff::{Backoff, retrying};
@@ -77,7 +77,14 @@ async fn until_stopped<T>(slot: &Slot, work: impl Future<Output = T>) -> Option<
     loop {
         while let Some(message) = slot.inbox.pop() {
             match message {
-                Message::Flush(done) => _ = done.send(()),
+                // One poll first, or drains that follow each other closely would starve it.
+                Message::Flush(done) => match poll_immediate(&mut work).await {
+                    None => _ = done.send(()),
+                    outcome => {
+                        slot.inbox.push(Message::Flush(done));
+                        return outcome;
+                    }
+                },
                 Message::Stop => return None,
                 _ => unreachable!("a generator is no target"),
             }

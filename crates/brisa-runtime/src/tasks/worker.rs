@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, oneshot};
 
 use super::backoff::Backoff;
 use super::{Failure, SLICE, Slot, Task, Trouble};
 use crate::api::Time;
-use crate::flow::{Arrival, Intake, Lender, Outlets, Signal, Work, recycle};
+use crate::flow::{Arrival, Intake, Lender, Message, Outlets, Signal, Work, recycle};
 use crate::machine::{Env, Machine, Mishap};
 use crate::state::Clock;
 
@@ -29,6 +29,7 @@ impl WorkerTask {
             slot,
             life: Life::Vacant,
             doing: Doing::Nothing,
+            drained: false,
             horizon: None,
             retry_at: None,
             backoff: Backoff::default(),
@@ -97,6 +98,7 @@ enum Doing {
     Work(Work),
     /// Firing the timers that this has made due, before it is passed on.
     Signal(Signal),
+    Flush(oneshot::Sender<()>),
     Finishing,
     Ended,
 }
@@ -115,6 +117,8 @@ struct Driver {
     slot: Arc<Slot>,
     life: Life,
     doing: Doing,
+    /// It has answered a drain, and been sent nothing since.
+    drained: bool,
     /// The clock time up to which timers are being fired.
     horizon: Option<Time>,
     retry_at: Option<Time>,
@@ -171,6 +175,12 @@ impl Driver {
                 break next;
             }
         };
+        // If no actor follows, closing the inbox is what answers the drain.
+        if outcome.is_err()
+            && let Some(done) = self.take_flush()
+        {
+            self.slot.inbox.push(Message::Flush(done));
+        }
         self.publish_counts();
         outcome
     }
@@ -199,12 +209,18 @@ impl Driver {
             }
         }
         self.horizon = None;
-        if matches!(self.doing, Doing::Nothing | Doing::Ended) && !self.take_next() {
-            self.intake.rest();
-            return Ok(match self.next_timer(Clock::Wall) {
-                Some(due) if due <= self.env.moment.now => Next::Busy,
-                due => Next::Wait(due),
-            });
+        if matches!(self.doing, Doing::Nothing | Doing::Ended) {
+            if !self.take_next() {
+                self.intake.rest();
+                return Ok(match self.next_timer(Clock::Wall) {
+                    Some(due) if due <= self.env.moment.now => Next::Busy,
+                    due => Next::Wait(due),
+                });
+            }
+            // Timers that the last drain held back go first, even if the next has already begun.
+            if std::mem::take(&mut self.drained) {
+                return Ok(Next::Busy);
+            }
         }
         match &mut self.doing {
             Doing::Work(work) => {
@@ -219,6 +235,7 @@ impl Driver {
                 outcome?;
             }
             &mut Doing::Signal(signal) => self.pass_on(signal),
+            Doing::Flush(_) => self.answer_drain(),
             Doing::Finishing => *done = self.finish()?,
             Doing::Nothing | Doing::Ended => {}
         }
@@ -228,9 +245,12 @@ impl Driver {
 
     fn next_timer(&self, clock: Clock) -> Option<Time> {
         let over = matches!(self.doing, Doing::Finishing | Doing::Ended);
-        // A drained stage must stay quiet until the drain is over.
-        let held = clock == Clock::Wall && self.slot.is_paused();
-        self.machine.next_timer(clock).filter(|_| !over && !held)
+        // A drained worker must stay quiet until the drain is over. In the last drain all do, so that
+        // a timer's output is not taken for the shutdown's progress.
+        let is_held = || {
+            self.slot.is_paused() && (self.drained || self.slot.board.status().is_ending_early())
+        };
+        self.machine.next_timer(clock).filter(|_| !(over || (clock == Clock::Wall && is_held())))
     }
 
     /// Gives whether the inbox held anything.
@@ -242,13 +262,29 @@ impl Driver {
                 self.env.moment.watermark = self.env.moment.watermark.max(time);
                 self.doing = Doing::Signal(signal);
             }
-            Some(Arrival::Flush(done)) => {
-                self.send_everything();
-                let _ = done.send(());
-            }
+            Some(Arrival::Flush(done)) if matches!(self.doing, Doing::Ended) => _ = done.send(()),
+            Some(Arrival::Flush(done)) => self.doing = Doing::Flush(done),
             Some(Arrival::Close(..)) => unreachable!("only sinks are closed"),
         }
         true
+    }
+
+    fn answer_drain(&mut self) {
+        self.send_everything();
+        self.drained = true;
+        if let Some(done) = self.take_flush() {
+            let _ = done.send(());
+        }
+    }
+
+    fn take_flush(&mut self) -> Option<oneshot::Sender<()>> {
+        match std::mem::replace(&mut self.doing, Doing::Nothing) {
+            Doing::Flush(done) => Some(done),
+            other => {
+                self.doing = other;
+                None
+            }
+        }
     }
 
     fn pass_on(&mut self, signal: Signal) {

@@ -29,7 +29,7 @@ impl Status {
 #[derive(Clone, Copy)]
 pub(crate) enum Pause {
     Nothing,
-    GeneratorsAndTimers,
+    Generators,
     /// A program's senders too, once what they had sent has come in.
     Everything,
 }

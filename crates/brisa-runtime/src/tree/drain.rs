@@ -14,7 +14,7 @@ pub(super) struct Paused<'a> {
 
 pub(super) async fn drain(run: &Run) -> Paused<'_> {
     let paused = Paused { run, _turn: run.draining.lock().await };
-    run.board.set_pause(Pause::GeneratorsAndTimers);
+    run.board.set_pause(Pause::Generators);
     // The embedding program may be waiting for this drain rather than reading.
     run.taps.iter().for_each(|tap| tap.lift_bound(true));
     join_all(run.taps.iter().map(|tap| tap.sent_items_taken())).await;
