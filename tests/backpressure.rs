@@ -121,17 +121,7 @@ async fn a_split_whose_one_branch_drops_everything_keeps_moving_through_drains()
 
 #[tokio::test]
 async fn a_full_inbox_holds_up_neither_timers_nor_queries_nor_a_stop() {
-    let (beats, period) = (Log::new(), Duration::from_millis(5));
-    let own = beats.clone();
-    let worker = slow().on("open", move |(), context| {
-        context.set_timer("beat", period);
-        Ok(())
-    });
-    let worker = worker.on("beat", move |(), context| {
-        own.push(());
-        context.set_timer("beat", period);
-        Ok(())
-    });
+    let (worker, beats) = slow().beating(Duration::from_millis(5));
     let master = Rig::new()
         .feeding("in", numbers(u64::MAX, 1), "slow")
         .last("slow", worker.define())

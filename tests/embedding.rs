@@ -87,17 +87,7 @@ async fn a_refused_topology_leaves_the_master_ready_for_another() {
 
 #[tokio::test]
 async fn waits_that_never_let_up_starve_neither_generators_nor_timers() {
-    let (beats, period) = (Log::new(), std::time::Duration::from_millis(1));
-    let own = beats.clone();
-    let worker = relay(|_| Ok(())).on("open", move |(), context| {
-        context.set_timer("beat", period);
-        Ok(())
-    });
-    let worker = worker.on("beat", move |(), context| {
-        own.push(());
-        context.set_timer("beat", period);
-        Ok(())
-    });
+    let (worker, beats) = relay(|_| Ok(())).beating(std::time::Duration::from_millis(1));
     let master = Rig::new()
         .feeding("in", numbers(u64::MAX, 1), "work")
         .last("work", worker.define())

@@ -1,6 +1,7 @@
 //! Workers on pairs of numbers, which a test scripts with closures.
 
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use brisa::{
     Context, Declaration, Definition, Emitter, Flow, Generator, Items, KeyOf, NoKey, Place, Result,
@@ -42,6 +43,22 @@ impl<K: KeyOf<Pair>, S: State> Scripted<K, S> {
                 false => others(event, state, context),
             };
         Self { event: Arc::new(event), ..self }
+    }
+
+    /// Keeps a clock timer going from `open` on. The log gets an entry for each time that it fires.
+    pub fn beating(self, period: Duration) -> (Self, Log<()>) {
+        let beats = Log::new();
+        let own = beats.clone();
+        let worker = self.on("open", move |_, context| {
+            context.set_timer("beat", period);
+            Ok(())
+        });
+        let worker = worker.on("beat", move |_, context| {
+            own.push(());
+            context.set_timer("beat", period);
+            Ok(())
+        });
+        (worker, beats)
     }
 
     pub fn on_start(self, start: impl Fn() -> Result + Send + Sync + 'static) -> Self {

@@ -74,27 +74,23 @@ impl<T> Channel<T> {
         .await
     }
 
-    /// Waits for items and hands over up to `most`, while `each` wants more. Gives false once it is closed and empty.
-    pub async fn take(&self, most: usize, mut each: impl FnMut(T) -> bool) -> bool {
-        self.until(&self.filled, |queue| match self.take_from(queue, most, &mut each) {
+    /// Waits for items, and hands them over for as long as `each` wants another. Gives false once
+    /// the channel is closed and empty.
+    pub async fn take(&self, mut each: impl FnMut(T) -> bool) -> bool {
+        self.until(&self.filled, |queue| match self.take_from(queue, &mut each) {
             0 => queue.closed.then_some(false),
             _ => Some(true),
         })
         .await
     }
 
-    pub fn try_take(&self, most: usize, each: impl FnMut(T) -> bool) {
-        self.take_from(&mut self.queue.lock(), most, each);
+    pub fn try_take(&self, each: impl FnMut(T) -> bool) {
+        self.take_from(&mut self.queue.lock(), each);
     }
 
-    fn take_from(
-        &self,
-        queue: &mut Queue<T>,
-        most: usize,
-        mut each: impl FnMut(T) -> bool,
-    ) -> usize {
+    fn take_from(&self, queue: &mut Queue<T>, each: impl FnMut(T) -> bool) -> usize {
         let before = queue.items.len();
-        std::iter::from_fn(|| queue.items.pop_front()).take(most).all(&mut each);
+        std::iter::from_fn(|| queue.items.pop_front()).all(each);
         let count = before - queue.items.len();
         queue.taken += count as u64;
         // Waking at half keeps a reader of single items from waking the writer for each.

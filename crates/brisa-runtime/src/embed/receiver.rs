@@ -25,21 +25,25 @@ impl<T: Item> Receiver<T> {
     /// The next item, or `None` once the run has ended and all are read. It is cancel safe.
     pub async fn recv(&mut self) -> Option<T> {
         let mut next = None;
-        self.channel.take(1, |item| next.replace(item).is_none()).await;
+        let keep_one = |item| {
+            next = Some(item);
+            false
+        };
+        self.channel.take(keep_one).await;
         next
     }
 
     /// The items that are here now, without waiting.
     pub fn take_ready(&mut self) -> Vec<T> {
         let mut items = Vec::new();
-        self.channel.try_take(usize::MAX, keep_in(&mut items));
+        self.channel.try_take(keep_in(&mut items));
         items
     }
 
     /// Every item until the run ends.
     pub async fn collect(self) -> Vec<T> {
         let mut items = Vec::new();
-        while self.channel.take(usize::MAX, keep_in(&mut items)).await {}
+        while self.channel.take(keep_in(&mut items)).await {}
         items
     }
 }

@@ -93,8 +93,7 @@ impl<T: Item> Generator for Inlet<T> {
     }
 
     async fn generate(&mut self, (): &mut (), out: &mut Emitter<T>) -> Result<Flow> {
-        let room = out.room();
-        self.0.set_bound(room.max(32) * 2);
+        self.0.set_bound(out.room().max(32) * 2);
         let emit = |entry| {
             // A watermark follows its batch, so later items must wait for the next.
             let goes_on = !matches!(entry, Entry::Watermark(_));
@@ -103,8 +102,8 @@ impl<T: Item> Generator for Inlet<T> {
                 Entry::At(time, item) => out.emit_at(time, item),
                 Entry::Watermark(time) => out.watermark(time),
             }
-            goes_on
+            goes_on && out.room() > 0
         };
-        Ok(if self.0.take(room, emit).await { Flow::More } else { Flow::End })
+        Ok(if self.0.take(emit).await { Flow::More } else { Flow::End })
     }
 }

@@ -83,6 +83,10 @@ impl Intake {
         let is_small = |work: &Work| work.remaining() < SMALL_BATCH.min(inbox.item_budget() / 2);
         let is_small_work =
             |message: &Message| matches!(message, Message::Work(next) if is_small(next));
+        // Weighing records takes a pass over them, which a large batch is spared.
+        if !is_small(work) {
+            return;
+        }
         let mut bytes = work.batch.bytes();
         while is_small(work)
             && bytes < inbox.byte_budget / 2
@@ -102,23 +106,35 @@ impl Intake {
 
     /// The time since the last item was no item's cost.
     pub fn skip_time(&mut self) {
-        self.since = self.since.map(|_| Instant::now());
+        self.lap(Instant::now());
     }
 
     /// Notes that `items` are done. `downstream` is how long the targets will need for what they
     /// gave: a fast worker before a slow one must keep a short queue too.
     pub fn advance(&mut self, items: usize, now: Instant, downstream: Duration) {
-        let Some(since) = &mut self.since else { return };
-        let taken = now.saturating_duration_since(std::mem::replace(since, now));
-        self.slot.inbox.set_item_budget(self.pace.record(items, taken, downstream));
-        self.slot.meter.beats.add(u64::from(items > 0));
+        if let Some(taken) = self.lap(now) {
+            self.record(items, taken, downstream);
+        }
     }
 
     /// Like `advance`, for a batch that was handled in one call, at a cost that may be mostly fixed.
     pub fn advance_batch(&mut self, items: usize, now: Instant) {
-        let Some(since) = self.since else { return };
-        self.since = Some(now - self.pace.discount(items, now - since));
-        self.advance(items, now, Duration::ZERO);
+        if let Some(taken) = self.lap(now) {
+            let taken = self.pace.discount(items, taken);
+            self.record(items, taken, Duration::ZERO);
+        }
+    }
+
+    /// The time since the last lap, unless the worker is idle.
+    fn lap(&mut self, now: Instant) -> Option<Duration> {
+        self.since
+            .as_mut()
+            .map(|since| now.saturating_duration_since(std::mem::replace(since, now)))
+    }
+
+    fn record(&mut self, items: usize, taken: Duration, downstream: Duration) {
+        self.slot.inbox.set_item_budget(self.pace.record(items, taken, downstream));
+        self.slot.meter.beats.add(u64::from(items > 0));
     }
 
     /// How many items to handle before looking up: a few milliseconds' worth.
