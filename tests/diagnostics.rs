@@ -135,7 +135,7 @@ fn values() {
             with("count = 2", "count = 0\nrestart = { limit = 0, lmit = 1 }"),
             with("count = 2", "count = \"many\"\nkey = [\"a\", 1]"),
             with("config.limit = 5", "config = { limit = \"${UNSET}\", rate = 0 }"),
-            with("config.path = \"-\"", "count = 2\nconfig.path = \"out.csv\""),
+            with("config.path = \"-\"", "count = 2\nconfig.path = \"out.xlsx\""),
             with("config.path = \"-\"", "count = 2\nconfig.path = \"-\""),
             with("config.path = \"-\"", ""),
             with("path", "pth"),

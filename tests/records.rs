@@ -34,7 +34,7 @@ fn a_name_is_tried_exactly_and_then_as_a_path() {
 
 #[test]
 fn keys_compare_by_their_text() {
-    let key = |json| RecordKey::of(&record(json), &["k".to_owned()]);
+    let key = |json| RecordKey::of(&record(json), &[brisa::Field::new("k")]);
     assert_eq!(key(r#"{"k":1}"#), key(r#"{"k":"\u0031"}"#));
     assert_eq!(key(r#"{"k":null}"#), key("{}"));
     assert_eq!(key(r#"{"k":1}"#), RecordKey::new(["1"]));
@@ -46,7 +46,7 @@ fn keys_compare_by_their_text() {
 #[test]
 fn deep_nesting_is_refused() {
     let error = format!(r#"{{"a":{}"#, "[".repeat(100_000)).parse::<Record>().unwrap_err();
-    assert!(error.to_string().contains("recursion limit"), "{error}");
+    assert!(error.to_string().contains("nested more than 200 deep"), "{error}");
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]

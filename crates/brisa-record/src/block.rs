@@ -3,99 +3,86 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use compact_str::CompactString;
+use smallvec::SmallVec;
 
-use crate::value::{Kind, Value};
-
-/// The field names of a row, shared between all rows that have the same ones.
-pub(crate) type Shape = Arc<[CompactString]>;
-
-/// Bytes of a block's text.
-#[derive(Clone, Copy)]
-pub(crate) struct Extent {
-    start: u32,
-    end: u32,
-}
-
-impl Extent {
-    /// Where `part`, a slice of `text`, lies in it.
-    pub fn of(part: &str, text: &str) -> Self {
-        let start = part.as_ptr().addr() - text.as_ptr().addr();
-        Self { start: start as u32, end: (start + part.len()) as u32 }
-    }
-
-    fn range(self) -> Range<usize> {
-        self.start as usize..self.end as usize
-    }
-}
-
-pub(crate) struct Cell {
-    pub kind: Kind,
-    pub extent: Extent,
-}
-
-pub(crate) struct Row {
-    pub shape: u32,
-    pub first_cell: u32,
-    /// The part of the text that holds all of its cells.
-    pub extent: Extent,
-    /// Whether that is a JSON object.
-    pub is_json: bool,
-}
+use crate::shape::{Shape, Syntax};
+use crate::value::Value;
 
 #[derive(Default)]
 pub(crate) struct Block {
     pub text: String,
-    pub shapes: Vec<Shape>,
-    pub rows: Vec<Row>,
-    pub cells: Vec<Cell>,
+    /// Offsets into `text`, row after row. A row's shape tells what they mean.
+    pub marks: Vec<u32>,
+    pub shapes: SmallVec<[Arc<Shape>; 1]>,
+    pub rows: usize,
+}
+
+/// Which row of a block.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct RowIndex {
+    pub first_mark: u32,
+    pub shape: u32,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Row<'a> {
+    pub shape: &'a Arc<Shape>,
+    text: &'a str,
+    /// From the row's first on.
+    marks: &'a [u32],
 }
 
 impl Block {
-    #[inline]
-    pub fn names(&self, row: u32) -> &[CompactString] {
-        &self.shapes[self.rows[row as usize].shape as usize]
-    }
-
-    #[inline]
-    pub fn value(&self, row: u32, column: usize) -> Value<'_> {
-        let cell = &self.cells[self.rows[row as usize].first_cell as usize + column];
-        Value { kind: cell.kind, text: &self.text[cell.extent.range()] }
-    }
-
-    pub fn json(&self, row: u32) -> Option<&str> {
-        let row = &self.rows[row as usize];
-        row.is_json.then(|| &self.text[row.extent.range()])
-    }
-
-    pub fn text_bytes(&self, row: u32) -> usize {
-        self.rows[row as usize].extent.range().len()
+    #[inline(always)]
+    pub fn row(&self, RowIndex { first_mark, shape }: RowIndex) -> Row<'_> {
+        let marks = &self.marks[first_mark as usize..];
+        Row { shape: &self.shapes[shape as usize], text: &self.text, marks }
     }
 
     /// Copies a row of another block to the end of this one.
-    pub fn copy_row(&mut self, from: &Self, row: u32) {
-        let Row { shape, first_cell, extent, is_json } = from.rows[row as usize];
-        let shape = &from.shapes[shape as usize];
-        if self.shapes.last().is_none_or(|last| !Arc::ptr_eq(last, shape)) {
-            self.shapes.push(shape.clone());
+    pub fn copy(&mut self, row: Row) -> RowIndex {
+        if self.shapes.last().is_none_or(|last| last.id != row.shape.id) {
+            self.shapes.push(row.shape.clone());
         }
-        let start = self.text.len() as u32;
-        let moved = |part: Extent| Extent {
-            start: part.start - extent.start + start,
-            end: part.end - extent.start + start,
-        };
-        self.rows.push(Row {
-            shape: self.shapes.len() as u32 - 1,
-            first_cell: self.cells.len() as u32,
-            extent: moved(extent),
-            is_json,
-        });
-        let cells = &from.cells[first_cell as usize..][..shape.len()];
-        self.cells.extend(cells.iter().map(|cell| Cell { extent: moved(cell.extent), ..*cell }));
-        self.text.push_str(&from.text[extent.range()]);
+        let first_mark = self.marks.len() as u32;
+        let (from, to) = (row.marks[0], self.text.len() as u32);
+        self.marks.extend(row.marks[..row.shape.marks()].iter().map(|mark| mark - from + to));
+        self.text.push_str(row.source());
+        self.rows += 1;
+        RowIndex { first_mark, shape: self.shapes.len() as u32 - 1 }
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.capacity() + size_of_val(&*self.rows) + size_of_val(&*self.cells)
+        self.text.capacity() + self.marks.capacity() * size_of::<u32>()
+    }
+}
+
+impl<'a> Row<'a> {
+    #[inline(always)]
+    fn span(self, pair: usize) -> Range<usize> {
+        self.marks[2 * pair] as usize..self.marks[2 * pair + 1] as usize
+    }
+
+    #[inline(always)]
+    fn cells(self, columns: Range<usize>) -> &'a str {
+        &self.text[self.marks[columns.start] as usize..self.marks[columns.end] as usize - 1]
+    }
+
+    #[inline(always)]
+    pub fn value(self, column: usize) -> Value<'a> {
+        match self.shape.syntax {
+            Syntax::Csv(dialect) => dialect.value(self.cells(column..column + 1)),
+            Syntax::Json => Value::of_json(&self.text[self.span(column + 1)]),
+            Syntax::Spans(kind) => Value { kind, text: &self.text[self.span(column + 1)] },
+        }
+    }
+
+    /// The text that holds all of its values.
+    #[inline]
+    pub fn source(self) -> &'a str {
+        match self.shape.syntax {
+            Syntax::Csv(_) => self.cells(0..self.shape.names.len()),
+            Syntax::Json | Syntax::Spans(_) => &self.text[self.span(0)],
+        }
     }
 }

@@ -7,8 +7,10 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use crate::field::Field;
+use crate::owned::OwnedValue;
 use crate::record::Record;
-use crate::value::{Kind, OwnedValue, Value};
+use crate::value::{Kind, Value};
 
 /// The values of a record's key fields.
 ///
@@ -24,9 +26,14 @@ struct Part {
 }
 
 impl Part {
+    #[inline]
     fn of(value: Value) -> Self {
-        let kind = if value.kind == Kind::Escaped { Kind::Text } else { value.kind };
-        Self { kind, text: value.to_text().into() }
+        value.settled(|value| match value.kind {
+            Kind::Escaped | Kind::Doubled => {
+                Self { kind: Kind::Text, text: value.to_text().into() }
+            }
+            kind => Self { kind, text: value.text.into() },
+        })
     }
 
     fn identity(&self) -> (bool, &str) {
@@ -37,8 +44,8 @@ impl Part {
 impl RecordKey {
     /// The key that `fields` pick out of `record`.
     #[inline]
-    pub fn of(record: &Record, fields: &[String]) -> Self {
-        let part = |field: &String| Part::of(record.get(field).unwrap_or(Value::NULL));
+    pub fn of(record: &Record, fields: &[Field]) -> Self {
+        let part = |field: &Field| Part::of(field.get(record).unwrap_or(Value::NULL));
         match fields {
             [field] => Self(SmallVec::from_buf([part(field)])),
             _ => Self(fields.iter().map(part).collect()),
@@ -62,15 +69,7 @@ impl From<&RecordKey> for OwnedValue {
         if let [Part { kind, text }] = &key.0[..] {
             return Self { kind: *kind, text: text.clone() };
         }
-        let mut json = vec![b'['];
-        for (index, value) in key.values().enumerate() {
-            if index > 0 {
-                json.push(b',');
-            }
-            value.write_json(&mut json);
-        }
-        json.push(b']');
-        Self { kind: Kind::Nested, text: CompactString::from_utf8_lossy(&json) }
+        Self::list(key.values())
     }
 }
 

@@ -1,17 +1,34 @@
 //! Records: named fields with JSON's types, which the built-in workers handle.
 //!
-//! A [`Decoder`] indexes a chunk of text once and makes a [`Record`] of each row. The rows share
-//! the text and their field names, and a [`Value`] is decoded only when it is read.
+//! [`Rows`] indexes a chunk of text once and makes a [`Record`] of each row. The rows share the
+//! text and their [`Shape`], and a [`Value`] is decoded only when it is read.
 
 mod block;
-mod convert;
-mod decoder;
+pub mod csv;
+mod deserialize;
+mod error;
+mod field;
+mod json;
 mod key;
+mod number;
+mod owned;
 mod pinning;
 mod record;
+mod rows;
+mod serialize;
+mod shape;
+mod spelling;
+pub mod time;
 mod value;
 
-pub use decoder::{DecodeError, Decoder, Rows};
+pub use error::DecodeError;
+pub use field::Field;
+pub use json::JsonShapes;
 pub use key::RecordKey;
+pub use number::{NotANumber, Number};
+pub use owned::OwnedValue;
 pub use record::Record;
-pub use value::{OwnedValue, Value};
+pub use rows::Rows;
+pub use shape::Shape;
+pub use spelling::Decimal;
+pub use value::{Type, Value};

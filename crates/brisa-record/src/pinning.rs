@@ -3,23 +3,30 @@
 use std::sync::Arc;
 
 use crate::block::Block;
-use crate::record::Record;
+use crate::record::{Edit, Record};
 
 /// Records may keep alive this many times their own share of the input before they are copied.
 const MOST_WASTE: usize = 3;
 
 /// Each run of records from one block, with its length.
 fn runs(records: &[Record]) -> impl Iterator<Item = (&Block, usize)> {
-    let block_of = |record: &Record| record.row.as_ref().map(|(block, _)| Arc::as_ptr(block));
+    let block_of = |record: &Record| record.block.as_ref().map(Arc::as_ptr);
     let runs = records.chunk_by(move |a, b| block_of(a) == block_of(b));
-    runs.filter_map(|run| Some((&*run[0].row.as_ref()?.0, run.len())))
+    runs.filter_map(|run| Some((&**run[0].block.as_ref()?, run.len())))
 }
 
 impl Record {
+    /// The first of each run of records that were read with the same fields.
+    pub fn one_of_each_shape(records: &[Self]) -> impl Iterator<Item = &Self> {
+        let shape_of = |record: &Self| (record.block.as_ref().map(Arc::as_ptr), record.index.shape);
+        records.chunk_by(move |a, b| shape_of(a) == shape_of(b)).map(|run| &run[0])
+    }
+
     /// The memory that these records keep alive, their chunks of input included.
     pub fn pinned_bytes(records: &[Self]) -> usize {
+        let text = |edit: &Edit| edit.value.as_ref().map_or(0, |value| value.text.len());
         let edits = records.iter().flat_map(|record| &record.edits);
-        let edits: usize = edits.map(|edit| size_of_val(edit) + edit.1.text.len()).sum();
+        let edits: usize = edits.map(|edit| size_of_val(edit) + text(edit)).sum();
         size_of_val(records) + edits + runs(records).map(|(block, _)| block.bytes()).sum::<usize>()
     }
 
@@ -28,27 +35,27 @@ impl Record {
         let (mut pinned, mut used) = (0, 0);
         for (block, count) in runs(records) {
             pinned += block.bytes();
-            used += block.bytes() * count / block.rows.len();
+            used += block.bytes() * count / block.rows;
         }
         if pinned <= used * MOST_WASTE {
             return;
         }
-        let rows = || records.iter().filter_map(|record| record.row.as_ref());
-        let text_bytes: usize = rows().map(|(block, row)| block.text_bytes(*row)).sum();
-        if u32::try_from(text_bytes).is_err() {
+        let rows = || records.iter().filter_map(Record::row);
+        let text_bytes: usize = rows().map(|row| row.source().len()).sum();
+        if text_bytes >= u32::MAX as usize {
             return;
         }
         let mut own = Block {
             text: String::with_capacity(text_bytes),
-            rows: Vec::with_capacity(records.len()),
-            cells: Vec::with_capacity(rows().map(|(block, row)| block.names(*row).len()).sum()),
-            shapes: Vec::new(),
+            marks: Vec::with_capacity(rows().map(|row| row.shape.marks()).sum()),
+            ..Block::default()
         };
-        rows().for_each(|(block, row)| own.copy_row(block, *row));
+        for record in records.iter_mut() {
+            record.index = record.row().map_or(record.index, |row| own.copy(row));
+        }
         let own = Arc::new(own);
-        for (index, row) in records.iter_mut().filter_map(|record| record.row.as_mut()).enumerate()
-        {
-            *row = (own.clone(), index as u32);
+        for block in records.iter_mut().filter_map(|record| record.block.as_mut()) {
+            *block = own.clone();
         }
     }
 }

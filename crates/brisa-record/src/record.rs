@@ -1,12 +1,16 @@
-//! The record itself: a shared row, and the fields that were set on top of it.
+//! The record itself: a shared row, and the changes that were made on top of it.
 
 use std::fmt;
 use std::sync::Arc;
 
 use compact_str::CompactString;
+use thin_vec::ThinVec;
 
-use crate::block::Block;
-use crate::value::{OwnedValue, Value, write_string};
+use crate::block::{Block, Row, RowIndex};
+use crate::json::write_string;
+use crate::owned::OwnedValue;
+use crate::shape::Syntax;
+use crate::value::Value;
 
 /// Named fields with JSON's types. A field that is passed through is written as it was read.
 ///
@@ -15,10 +19,22 @@ use crate::value::{OwnedValue, Value, write_string};
 /// a record on.
 #[derive(Default)]
 pub struct Record {
-    pub(crate) row: Option<(Arc<Block>, u32)>,
-    /// Fields that replace the row's or follow them.
-    pub(crate) edits: Vec<(CompactString, OwnedValue)>,
+    pub(crate) block: Option<Arc<Block>>,
+    pub(crate) index: RowIndex,
+    /// Those of the row's columns come first, in the row's order.
+    pub(crate) edits: ThinVec<Edit>,
 }
+
+#[derive(Clone)]
+pub(crate) struct Edit {
+    name: CompactString,
+    /// The row's column that it replaces, or `ADDED`.
+    column: u32,
+    /// `None` removes the column.
+    pub value: Option<OwnedValue>,
+}
+
+const ADDED: u32 = u32::MAX;
 
 impl Record {
     /// A record with no field.
@@ -26,49 +42,64 @@ impl Record {
         Self::default()
     }
 
-    pub(crate) fn of_row(block: Arc<Block>, row: u32) -> Self {
-        Self { row: Some((block, row)), edits: Vec::new() }
+    /// A record of fields whose names all differ. It does not look for one among the others, as
+    /// [`set`](Self::set) does.
+    pub fn from_fields<'a>(fields: impl IntoIterator<Item = (&'a str, OwnedValue)>) -> Self {
+        let added = |(name, value): (&str, _)| Edit {
+            name: name.into(),
+            column: ADDED,
+            value: Some(value),
+        };
+        Self { edits: fields.into_iter().map(added).collect(), ..Self::new() }
+    }
+
+    #[inline]
+    pub(crate) fn of_row(block: Arc<Block>, index: RowIndex) -> Self {
+        Self { block: Some(block), index, edits: ThinVec::new() }
+    }
+
+    #[inline(always)]
+    pub(crate) fn row(&self) -> Option<Row<'_>> {
+        Some(self.block.as_ref()?.row(self.index))
     }
 
     /// A copy that costs little, but keeps the whole chunk of input alive while it lives.
     #[inline]
     #[must_use]
     pub fn share(&self) -> Self {
-        Self { row: self.row.clone(), edits: self.edits.clone() }
+        Self { block: self.block.clone(), index: self.index, edits: self.edits.clone() }
     }
 
     /// The field called `name`, or else the nested one that `name` is a dotted path to.
-    #[inline]
+    ///
+    /// For a name that is read from many records, a [`Field`](crate::Field) is quicker.
     pub fn get(&self, name: &str) -> Option<Value<'_>> {
-        self.field(name).or_else(|| self.nested(name))
+        self.exactly(name).or_else(|| self.nested(name))
     }
 
-    #[inline]
-    fn field(&self, name: &str) -> Option<Value<'_>> {
-        self.edit(name).or_else(|| {
-            let (block, row) = self.row.as_ref()?;
-            // As in JavaScript, the last of two fields with one name counts.
-            let column = block.names(*row).iter().rposition(|field| field == name)?;
-            Some(block.value(*row, column))
+    /// The field called `name`, which is not tried as a path.
+    pub fn exactly(&self, name: &str) -> Option<Value<'_>> {
+        self.edit(name).unwrap_or_else(|| {
+            let row = self.row()?;
+            Some(row.value(row.shape.column(name)?))
         })
     }
 
+    /// What the field has become, if it was changed.
     #[inline]
-    fn edit(&self, name: &str) -> Option<Value<'_>> {
-        self.edits.iter().rfind(|(field, _)| field == name).map(|(_, value)| value.borrow())
+    pub(crate) fn edit(&self, name: &str) -> Option<Option<Value<'_>>> {
+        let edit = self.edits.iter().find(|edit| edit.name == name)?;
+        Some(edit.value.as_ref().map(OwnedValue::borrow))
     }
 
-    fn nested(&self, path: &str) -> Option<Value<'_>> {
+    pub(crate) fn nested(&self, path: &str) -> Option<Value<'_>> {
         let (first, rest) = path.split_once('.')?;
-        rest.split('.').try_fold(self.field(first)?, Value::member)
+        rest.split('.').try_fold(self.exactly(first)?, Value::member)
     }
 
     /// Replaces the field called `name`, or adds it at the end.
     pub fn set(&mut self, name: &str, value: impl Into<OwnedValue>) {
-        match self.edits.iter_mut().rfind(|(field, _)| field == name) {
-            Some((_, old)) => *old = value.into(),
-            None => self.edits.push((name.into(), value.into())),
-        }
+        self.change(name, Some(value.into()));
     }
 
     /// [`set`](Self::set), for chaining.
@@ -78,46 +109,117 @@ impl Record {
         self
     }
 
-    /// Every field, in order.
-    pub fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
-        let names = self.row.as_ref().map_or(&[][..], |(block, row)| block.names(*row));
-        let read = self.row.iter().flat_map(move |(block, row)| {
-            names.iter().enumerate().map(move |(column, name)| {
-                (name.as_str(), self.edit(name).unwrap_or_else(|| block.value(*row, column)))
-            })
-        });
-        let added = self.edits.iter().filter(move |(name, _)| !names.contains(name));
-        read.chain(added.map(|(name, value)| (name.as_str(), value.borrow())))
+    /// Removes the field called `name`, or else the nested one that `name` is a dotted path to.
+    pub fn remove(&mut self, name: &str) {
+        if self.exactly(name).is_some() {
+            self.change(name, None);
+        } else if let Some((first, rest)) = name.split_once('.')
+            && let Some(rest) = self.exactly(first).and_then(|object| without(object, rest))
+        {
+            self.set(first, rest);
+        }
     }
 
-    /// The JSON that the record was read from, if it has not been changed since.
-    pub(crate) fn source_json(&self) -> Option<&str> {
-        let (block, row) = self.row.as_ref().filter(|_| self.edits.is_empty())?;
-        block.json(*row)
+    fn change(&mut self, name: &str, value: Option<OwnedValue>) {
+        if let Some(edit) = self.edits.iter_mut().find(|edit| edit.name == name) {
+            edit.value = value;
+            return;
+        }
+        let column = self.row().and_then(|row| row.shape.column(name));
+        let column = column.map_or(ADDED, |column| column as u32);
+        let at = self.edits.partition_point(|edit| edit.column <= column);
+        self.edits.insert(at, Edit { name: name.into(), column, value });
+    }
+
+    /// Every field, in order.
+    pub fn fields(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
+        self.entries().map(|(_, name, value)| (name, value))
+    }
+
+    /// Every field, with its column if the row has it.
+    #[inline]
+    fn entries(&self) -> impl Iterator<Item = (Option<usize>, &str, Value<'_>)> {
+        let row = self.row();
+        let names = row.map_or(&[][..], |row| &row.shape.names);
+        let has_repeats = row.is_some_and(|row| row.shape.has_repeats());
+        let (mut columns, mut edits) = (0..names.len(), self.edits.iter().peekable());
+        std::iter::from_fn(move || {
+            for column in &mut columns {
+                let (row, name) = (row?, names[column].as_str());
+                match edits.next_if(|edit| edit.column as usize == column) {
+                    Some(Edit { value: Some(value), .. }) => {
+                        return Some((Some(column), name, value.borrow()));
+                    }
+                    Some(_) => {}
+                    None if has_repeats && row.shape.column(name) != Some(column) => {}
+                    None => return Some((Some(column), name, row.value(column))),
+                }
+            }
+            edits.find_map(|edit| Some((None, edit.name.as_str(), edit.value.as_ref()?.borrow())))
+        })
+    }
+
+    /// The same number for two records means that they have the same fields, in the same order.
+    /// A record that has been changed has none.
+    #[inline]
+    pub fn shape_id(&self) -> Option<u64> {
+        self.row().filter(|_| self.edits.is_empty()).map(|row| row.shape.id)
+    }
+
+    /// The CSV file whose header gave the record its fields.
+    #[inline]
+    pub fn header_of(&self) -> Option<&str> {
+        self.row()?.shape.fixed_by.as_deref()
     }
 
     /// Appends the record to `out` as one JSON object.
     pub fn write_json(&self, out: &mut Vec<u8>) {
-        if let Some(json) = self.source_json() {
-            return out.extend_from_slice(json.as_bytes());
-        }
+        let keys = match self.row() {
+            Some(row) if self.edits.is_empty() && matches!(row.shape.syntax, Syntax::Json) => {
+                return out.extend_from_slice(row.source().as_bytes());
+            }
+            row => row.map_or(&[][..], |row| row.shape.json_keys()),
+        };
         out.push(b'{');
-        for (index, (name, value)) in self.fields().enumerate() {
+        for (index, (column, name, value)) in self.entries().enumerate() {
             if index > 0 {
                 out.push(b',');
             }
-            write_string(name, out);
-            out.push(b':');
+            if let Some(column) = column {
+                out.extend_from_slice(&keys[column]);
+            } else {
+                write_string(name, out);
+                out.push(b':');
+            }
             value.write_json(out);
         }
         out.push(b'}');
     }
 }
 
+/// The object less the member at `path`, if it has one there.
+fn without(object: Value, path: &str) -> Option<OwnedValue> {
+    let (first, rest) =
+        path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest)));
+    let member = object.member(first)?;
+    let replacement = match rest {
+        Some(rest) => Some(without(member, rest)?),
+        None => None,
+    };
+    let mut members = Vec::new();
+    object.each_member(|name, value| {
+        let value = if name == first { replacement.clone() } else { Some(value.into()) };
+        members.extend(value.map(|value| (name, value)));
+    });
+    Some(OwnedValue::object(members))
+}
+
 impl Clone for Record {
     fn clone(&self) -> Self {
-        let edits = self.fields().map(|(name, value)| (name.into(), value.into())).collect();
-        Self { row: None, edits }
+        let Some(row) = self.row() else { return self.share() };
+        let mut own = Block::default();
+        let index = own.copy(row);
+        Self { block: Some(Arc::new(own)), index, edits: self.edits.clone() }
     }
 }
 

@@ -3,8 +3,12 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use compact_str::{CompactString, ToCompactString};
+use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+
+use crate::json;
+use crate::number::{NotANumber, Number};
+use crate::spelling::{Decimal, Spelling, is_json_number};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Kind {
@@ -15,8 +19,32 @@ pub(crate) enum Kind {
     Text,
     /// A JSON string, with its quotes and at least one escape.
     Escaped,
+    /// The inside of a quoted CSV cell, with at least one doubled quote.
+    Doubled,
     /// A JSON array or object.
     Nested,
+    /// Text that may spell a number.
+    Cell(Decimal),
+}
+
+/// What a [`Value`] is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Type {
+    /// JSON's null.
+    Null,
+    /// True or false.
+    Boolean,
+    /// A number.
+    Number,
+    /// A string.
+    Text,
+    /// A cell of CSV or a group of a pattern: text that also reads as a number or a boolean where
+    /// one is needed. An empty one is missing.
+    Cell,
+    /// A JSON array.
+    List,
+    /// A JSON object.
+    Object,
 }
 
 /// A field's value, borrowed from its record. Reading it as a type decodes it.
@@ -30,7 +58,20 @@ impl<'a> Value<'a> {
     /// JSON's null.
     pub const NULL: Self = Self { kind: Kind::Null, text: "null" };
 
+    /// A string.
+    #[inline]
+    pub fn text(text: &'a str) -> Self {
+        Self { kind: Kind::Text, text }
+    }
+
+    /// Text that reads as a CSV cell does.
+    #[inline]
+    pub fn cell(text: &'a str, decimal: Decimal) -> Self {
+        Self { kind: Kind::Cell(decimal), text }
+    }
+
     /// From the valid JSON of one value, with no space around it.
+    #[inline]
     pub(crate) fn of_json(json: &'a str) -> Self {
         let (kind, text) = match json.as_bytes()[0] {
             b'"' if json.as_bytes().contains(&b'\\') => (Kind::Escaped, json),
@@ -43,75 +84,180 @@ impl<'a> Value<'a> {
         Self { kind, text }
     }
 
-    /// Whether it is null.
-    pub fn is_null(self) -> bool {
-        self.kind == Kind::Null
+    /// What it is.
+    #[inline]
+    pub fn type_of(self) -> Type {
+        match self.kind {
+            Kind::Null => Type::Null,
+            Kind::Boolean => Type::Boolean,
+            Kind::Number => Type::Number,
+            Kind::Text | Kind::Escaped | Kind::Doubled => Type::Text,
+            Kind::Cell(_) => Type::Cell,
+            Kind::Nested if self.text.starts_with('[') => Type::List,
+            Kind::Nested => Type::Object,
+        }
     }
 
-    /// The string, if it is one.
+    #[inline]
+    pub(crate) fn is_cell(self) -> bool {
+        matches!(self.kind, Kind::Cell(_))
+    }
+
+    /// Whether it is missing: null, or an empty cell.
+    #[inline]
+    pub fn is_null(self) -> bool {
+        self.kind == Kind::Null || (self.text.is_empty() && self.is_cell())
+    }
+
+    /// The characters of a string or a cell.
     #[inline]
     pub fn as_str(self) -> Option<Cow<'a, str>> {
         match self.kind {
-            Kind::Text => Some(Cow::Borrowed(self.text)),
-            Kind::Escaped => serde_json::from_str(self.text).ok().map(Cow::Owned),
+            Kind::Text | Kind::Cell(_) => Some(Cow::Borrowed(self.text)),
+            Kind::Escaped | Kind::Doubled => self.unescaped().map(Cow::Owned),
             _ => None,
         }
     }
 
-    /// The boolean, if it is one.
+    fn unescaped(self) -> Option<String> {
+        match self.kind {
+            Kind::Doubled => Some(self.text.replace("\"\"", "\"")),
+            _ => serde_json::from_str(self.text).ok(),
+        }
+    }
+
+    /// The boolean, if it is one or a cell that spells one, in any case.
     pub fn as_bool(self) -> Option<bool> {
-        (self.kind == Kind::Boolean).then(|| self.text == "true")
+        let spells = |word| self.text.trim_ascii().eq_ignore_ascii_case(word);
+        let can_be = self.kind == Kind::Boolean || self.is_cell();
+        (can_be && (spells("true") || spells("false"))).then(|| spells("true"))
+    }
+
+    /// The value where a number is needed. `None` means missing, which here includes the texts
+    /// `NA`, `N/A`, `null` and `NaN`.
+    #[inline]
+    pub fn number(self) -> Result<Option<Number>, NotANumber<'a>> {
+        let is_plain = match self.kind {
+            Kind::Cell(decimal) => decimal.trusts_points(),
+            kind => kind == Kind::Number,
+        };
+        match is_plain.then(|| Number::parse(self.text)).flatten() {
+            Some(number) => Ok(Some(number)),
+            None => self.unusual_number(),
+        }
+    }
+
+    fn unusual_number(self) -> Result<Option<Number>, NotANumber<'a>> {
+        let text = self.text.trim_ascii();
+        let means_missing =
+            || ["NA", "N/A", "null", "NaN"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        let number = match self.kind {
+            Kind::Null => return Ok(None),
+            Kind::Cell(_) | Kind::Text if text.is_empty() || means_missing() => return Ok(None),
+            Kind::Cell(decimal) => match decimal.spelling(text) {
+                Spelling::Plain => Number::parse(text),
+                Spelling::Respelled(plain) => Number::parse(&plain),
+                Spelling::Ambiguous => return Err(NotANumber { value: self, ambiguous: true }),
+                Spelling::NoNumber => None,
+            },
+            _ => None,
+        };
+        number.map(Some).ok_or(NotANumber { value: self, ambiguous: false })
     }
 
     /// The number, if it is an integer in this range.
     pub fn as_i64(self) -> Option<i64> {
-        self.number()
+        self.number().ok()??.to_integer()?.try_into().ok()
     }
 
     /// The number, if it is an integer in this range.
     pub fn as_u64(self) -> Option<u64> {
-        self.number()
+        self.number().ok()??.to_integer()?.try_into().ok()
     }
 
     /// The nearest float, if it is a number.
     pub fn as_f64(self) -> Option<f64> {
-        self.number()
+        self.number().ok()?.map(Number::to_f64)
     }
 
-    fn number<N: std::str::FromStr>(self) -> Option<N> {
-        (self.kind == Kind::Number).then(|| self.text.parse().ok())?
-    }
-
-    /// A string's own characters, and the JSON of anything else.
+    /// A string's own characters, a cell's with a decimal point for a decimal comma, and the JSON
+    /// of anything else.
+    #[inline]
     pub fn to_text(self) -> Cow<'a, str> {
-        self.as_str().unwrap_or(Cow::Borrowed(self.text))
+        match self.kind {
+            Kind::Cell(_) => {
+                self.respelled().map_or(self.text.into(), |plain| plain.into_string().into())
+            }
+            _ => self.as_str().unwrap_or(self.text.into()),
+        }
+    }
+
+    /// The JSON number that a cell stands for, if it takes more than its own text.
+    #[inline]
+    fn respelled(self) -> Option<CompactString> {
+        match self.kind {
+            Kind::Cell(Decimal::NoComma) => None,
+            Kind::Cell(decimal) if self.text.ends_with(|c: char| c.is_ascii_digit()) => {
+                decimal.for_output(self.text)
+            }
+            _ => None,
+        }
+    }
+
+    /// Lends the value as output has it, where a cell is null, a number or a string.
+    #[inline]
+    pub(crate) fn settled<T>(self, with: impl FnOnce(Value) -> T) -> T {
+        let Kind::Cell(decimal) = self.kind else { return with(self) };
+        let (text, respelled) = (self.text, self.respelled());
+        with(match &respelled {
+            Some(text) => Value { kind: Kind::Number, text },
+            None if text.is_empty() => Value::NULL,
+            None if is_json_number(text) && (decimal.trusts_points() || !text.contains('.')) => {
+                Value { kind: Kind::Number, text }
+            }
+            None => Value::text(text),
+        })
     }
 
     /// The member called `name`, if this is an object that has one.
-    pub(crate) fn member(self, name: &str) -> Option<Self> {
-        if self.kind != Kind::Nested {
-            return None;
-        }
+    pub fn member(self, name: &str) -> Option<Self> {
         let mut found = None;
-        crate::decoder::members(self.text, |key, json| {
-            if key == name {
-                found = Some(Self::of_json(json));
-            }
-        })
-        .ok()?;
+        self.each_member(|key, value| found = if key == name { Some(value) } else { found });
         found
     }
 
-    pub(crate) fn write_json(self, out: &mut Vec<u8>) {
-        match self.kind {
-            Kind::Text => write_string(self.text, out),
-            _ => out.extend_from_slice(self.text.as_bytes()),
+    /// Lends each member, if this is an object.
+    pub fn each_member(self, mut each: impl FnMut(Cow<'a, str>, Self)) {
+        if self.type_of() == Type::Object {
+            json::members(self.text, |name, json| each(name, Self::of_json(json)))
+                .expect("nested JSON was validated");
         }
     }
-}
 
-pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
-    serde_json::to_writer(out, text).expect("a string can be written to memory");
+    /// The elements, if this is a list.
+    pub fn elements(self) -> impl Iterator<Item = Self> {
+        json::elements(if self.type_of() == Type::List { self.text } else { "[]" })
+            .map(Self::of_json)
+    }
+
+    /// Appends its JSON to `out`.
+    #[inline]
+    pub fn write_json(self, out: &mut Vec<u8>) {
+        self.settled(|value| match value.kind {
+            Kind::Text => json::write_string(value.text, out),
+            Kind::Doubled => json::write_string(&value.to_text(), out),
+            _ => out.extend_from_slice(value.text.as_bytes()),
+        });
+    }
+
+    /// Its start, for a message.
+    pub fn brief(self) -> String {
+        let shown = format!("{self:?}");
+        match shown.char_indices().nth(60) {
+            Some((end, _)) => format!("{}…", &shown[..end]),
+            None => shown,
+        }
+    }
 }
 
 impl fmt::Display for Value<'_> {
@@ -122,67 +268,9 @@ impl fmt::Display for Value<'_> {
 
 impl fmt::Debug for Value<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.kind {
-            Kind::Text => write!(f, "{:?}", self.text),
-            _ => f.write_str(self.text),
+        match self.as_str() {
+            Some(text) => write!(f, "{text:?}"),
+            None => f.write_str(self.text),
         }
     }
 }
-
-/// A value to put in a record. Numbers, booleans, strings and options of them convert to it.
-#[derive(Clone, Debug)]
-pub struct OwnedValue {
-    pub(crate) kind: Kind,
-    pub(crate) text: CompactString,
-}
-
-impl OwnedValue {
-    pub(crate) fn borrow(&self) -> Value<'_> {
-        Value { kind: self.kind, text: &self.text }
-    }
-}
-
-impl From<Value<'_>> for OwnedValue {
-    fn from(value: Value) -> Self {
-        Self { kind: value.kind, text: value.text.into() }
-    }
-}
-
-impl<T: Into<Self>> From<Option<T>> for OwnedValue {
-    fn from(value: Option<T>) -> Self {
-        value.map_or_else(|| Value::NULL.into(), Into::into)
-    }
-}
-
-/// JSON has no infinity or NaN, so they become null.
-impl From<f64> for OwnedValue {
-    fn from(number: f64) -> Self {
-        let finite = || Self { kind: Kind::Number, text: number.to_compact_string() };
-        number.is_finite().then(finite).into()
-    }
-}
-
-macro_rules! from_display {
-    ($kind:ident: $($source:ty),*) => {$(
-        impl From<$source> for OwnedValue {
-            fn from(value: $source) -> Self {
-                Self { kind: Kind::$kind, text: value.to_compact_string() }
-            }
-        }
-    )*};
-}
-
-from_display!(Number: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
-from_display!(Boolean: bool);
-
-macro_rules! from_text {
-    ($($source:ty),*) => {$(
-        impl From<$source> for OwnedValue {
-            fn from(text: $source) -> Self {
-                Self { kind: Kind::Text, text: text.into() }
-            }
-        }
-    )*};
-}
-
-from_text!(&str, String, &String, CompactString, Cow<'_, str>);

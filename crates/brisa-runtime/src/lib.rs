@@ -18,6 +18,7 @@ pub use api::{
     Call, Context, Declaration, Emitter, Error, Flow, Generator, Input, Item, Items, Key, KeyOf,
     Keyed, NoKey, Origin, Output, Place, Result, Sink, Source, State, Time, Worker,
 };
+pub use brisa_topology::TakenFields;
 pub use define::{Definition, Registry};
 pub use embed::{Closed, Embedding, Master, MasterError, Receiver, Sender, Settings};
 pub use report::{Outcome, Report, StageReport};

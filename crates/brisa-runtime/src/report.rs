@@ -73,6 +73,10 @@ pub struct StageReport {
     pub restarts: u64,
     /// Whether it ran on its sender's thread.
     pub fused: bool,
+    /// What its workers have counted with [`Place::tally`](crate::Place::tally).
+    pub tallies: Vec<(&'static str, u64)>,
+    /// Fields that it reads and that none of its records had, which are most likely misspelled.
+    pub unseen_fields: Vec<String>,
 }
 
 impl Report {

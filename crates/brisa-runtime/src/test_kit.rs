@@ -36,7 +36,7 @@ impl<W: Worker> TestKit<W> {
         let (stage, inputs, handlers) =
             declare_worker(&worker, ItemType::plain(), ItemType::plain());
         assert!(stage.refusals.is_empty(), "the worker refuses its config: {:?}", stage.refusals);
-        let key = key.iter().map(|field| (*field).to_owned()).collect();
+        let key = key.iter().map(|name| brisa_record::Field::new(name)).collect();
         let place = Place { stage: "test".into(), count: 1, key, ..Place::default() };
         let worker = Mutex::new(Some(worker));
         let make = Arc::new(move || worker.lock().take().expect("a kit starts its worker once"));

@@ -1,6 +1,7 @@
 //! A topology that has passed its check.
 
 use std::fmt::Write;
+use std::sync::Arc;
 
 use crate::signature::Signature;
 use crate::stage::{Count, Kind, Routing};
@@ -27,6 +28,8 @@ pub struct Node<T> {
     pub count: Count,
     /// The fields of its key, for records.
     pub key: Vec<String>,
+    /// The fields of the records that it takes, if every stage that feeds it tells.
+    pub fields: Option<Arc<[String]>>,
     /// How many panics in a row end the run.
     pub restart_limit: usize,
     /// What its worker takes and gives.

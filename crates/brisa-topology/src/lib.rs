@@ -11,9 +11,12 @@ mod signature;
 mod stage;
 mod topology;
 
+pub use check::list_fields;
 pub use config::{Config, option_names};
 pub use diagnostics::{Diagnostics, Problem};
 pub use graph::{Edge, Graph, Node};
-pub use signature::{InputPort, ItemShape, KeySource, OutputPort, Scope, Signature};
+pub use signature::{
+    GivenFields, InputPort, ItemShape, KeySource, OutputPort, Scope, Signature, TakenFields,
+};
 pub use stage::{Count, Kind, Routing, Stage, Target};
 pub use topology::Topology;

@@ -1,7 +1,9 @@
 //! What the check needs to know about a stage's worker.
 
 use std::any::TypeId;
+use std::fmt;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use crate::stage::Count;
 
@@ -22,6 +24,32 @@ pub struct Signature {
     pub reads: Vec<(String, PathBuf)>,
     /// The files that it writes, each with the option that names it.
     pub writes: Vec<(String, PathBuf)>,
+    /// The fields that it reads from the records of its main input, each with the option that names it.
+    pub needs: Vec<(String, String)>,
+    /// The fields of the records of its main output, if it can tell.
+    pub gives: Option<GivenFields>,
+}
+
+/// Works out the fields that a stage gives from those that it takes.
+#[derive(Clone)]
+pub struct GivenFields(pub Arc<FieldRule>);
+
+type FieldRule = dyn Fn(TakenFields) -> Option<Vec<String>> + Send + Sync;
+
+impl fmt::Debug for GivenFields {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("GivenFields")
+    }
+}
+
+/// What is known of the records that a stage takes, before any has come.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct TakenFields<'a> {
+    /// Their fields, if every stage that feeds this one tells.
+    pub all: Option<&'a [String]>,
+    /// The fields that the stage's `key` names.
+    pub key: &'a [String],
 }
 
 /// Whom a worker's managed state belongs to.

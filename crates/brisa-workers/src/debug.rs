@@ -1,9 +1,12 @@
 use std::time::Duration;
 
+use brisa_expression::Expression;
 use brisa_record::{Record, RecordKey};
 use brisa_runtime::{Context, Declaration, Result, Worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use crate::filter::declare_condition;
 
 /// Shows where routing sends each record.
 ///
@@ -13,6 +16,9 @@ pub(crate) struct Debug {
     /// How long to sleep for each record, such as "1ms", to stand in for a slow stage.
     #[schemars(with = "Option<String>")]
     delay: Option<Duration>,
+    /// A condition. The worker panics on a record that meets it, to show supervision at work.
+    #[schemars(with = "Option<String>")]
+    panic_if: Option<Expression>,
 }
 
 impl Worker for Debug {
@@ -23,6 +29,10 @@ impl Worker for Debug {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.stateless();
+        stage.adds_fields(["worker"]);
+        if let Some(condition) = &self.panic_if {
+            declare_condition(stage, "panic_if", condition);
+        }
         if self.delay.is_some() {
             stage.blocking();
         }
@@ -31,6 +41,11 @@ impl Worker for Debug {
     fn process(&mut self, record: &Record, (): &mut (), context: &mut Context<Self>) -> Result {
         if let Some(delay) = self.delay {
             std::thread::sleep(delay);
+        }
+        if let Some(condition) = &self.panic_if
+            && condition.test(record, context.time().as_nanos())?
+        {
+            panic!("`{condition}` holds");
         }
         let place = context.place();
         context.emit(match place.is_dynamic() {

@@ -3,7 +3,11 @@
 //! The doc comments on each worker's struct are its manual: `brisa workers NAME` prints them.
 
 mod debug;
+mod filter;
 mod format;
+mod input;
+mod lookup;
+mod map;
 mod pacer;
 mod read;
 mod tick;
@@ -16,6 +20,9 @@ pub fn builtins() -> Registry {
     Registry::new()
         .with("read", worker!(read::Read))
         .with("tick", worker!(tick::Tick))
+        .with("filter", worker!(filter::Filter))
+        .with("map", worker!(map::Map))
+        .with("lookup", worker!(lookup::Lookup))
         .with("debug", worker!(debug::Debug))
         .with("write", worker!(write::Write))
 }

@@ -31,6 +31,7 @@ impl Generator for Tick {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.shares_work();
+        stage.emits_fields(|_| Some(vec!["n".to_owned(), "time".to_owned()]));
         if self.limit.is_none() {
             stage.endless();
         }

@@ -39,7 +39,12 @@
 
 mod cli;
 
-pub use brisa_record::{DecodeError, Decoder, OwnedValue, Record, RecordKey, Rows, Value};
+pub use brisa_expression::{Expression, ExpressionError};
+pub use brisa_nio as nio;
+pub use brisa_record::{
+    Decimal, DecodeError, Field, JsonShapes, NotANumber, Number, OwnedValue, Record, RecordKey,
+    Rows, Shape, Type, Value,
+};
 pub use brisa_runtime::*;
 pub use brisa_topology::{Count, Diagnostics, Graph, Kind, Routing, Stage, Target, Topology};
 pub use brisa_workers::builtins;

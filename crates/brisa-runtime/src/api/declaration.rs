@@ -1,8 +1,9 @@
 //! What a worker says about itself when the topology is checked.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use brisa_topology::{Scope, Signature};
+use brisa_topology::{GivenFields, Scope, Signature, TakenFields};
 
 use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Worker};
 use crate::define::NamedPort;
@@ -56,6 +57,35 @@ impl<W> Declaration<W> {
     /// It writes the file that `option` names, so no other stage may use it. `-` is standard output.
     pub fn writes(&mut self, option: &str, path: &Path) {
         self.signature.writes.push((option.to_owned(), path.to_owned()));
+    }
+
+    /// It reads this field of its records, because `option` names it. If the input is known to lack
+    /// it, the topology is refused or the run fails. If no record has it, the summary says so.
+    pub fn needs_field(&mut self, option: &str, field: &str) {
+        self.signature.needs.push((option.to_owned(), field.to_owned()));
+    }
+
+    /// Tells the fields of the records that it emits, or `None` if those are not known beforehand.
+    /// They are a CSV output's columns, and a misspelled one further on is refused at the check.
+    pub fn emits_fields(
+        &mut self,
+        fields: impl Fn(TakenFields) -> Option<Vec<String>> + Send + Sync + 'static,
+    ) {
+        self.signature.gives = Some(GivenFields(Arc::new(fields)));
+    }
+
+    /// It emits its records with the fields that they came with, and then `added`.
+    pub fn adds_fields(&mut self, added: impl IntoIterator<Item: Into<String>>) {
+        let added: Vec<String> = added.into_iter().map(Into::into).collect();
+        self.emits_fields(move |taken| {
+            let all = taken.all?;
+            Some(
+                all.iter()
+                    .chain(added.iter().filter(|name| !all.contains(name)))
+                    .cloned()
+                    .collect(),
+            )
+        });
     }
 
     /// Refuses the topology, pointing at the value of `option`.

@@ -62,6 +62,18 @@ impl<T: Item> Emitter<T> {
         self.rejected.push(Letter::of_text(text, origin, reason.to_string()));
     }
 
+    /// Makes a dead letter of an item that was decoded, and cannot be emitted.
+    pub fn reject_item(
+        &mut self,
+        item: &T,
+        origin: Option<Origin>,
+        reason: impl std::fmt::Display,
+    ) {
+        let mut record = Vec::new();
+        (self.batch.render)(item, &mut record);
+        self.rejected.push(Letter { record, origin, reason: reason.to_string() });
+    }
+
     /// Promises that, after this batch, input is complete up to `time`. It never goes back.
     pub fn watermark(&mut self, time: Time) {
         self.watermark = self.watermark.max(time);

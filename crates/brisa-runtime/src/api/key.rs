@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt::Debug;
 use std::hash::Hash;
 
-use brisa_record::{Record, RecordKey};
+use brisa_record::{Field, Record, RecordKey};
 use brisa_topology::KeySource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -64,14 +64,14 @@ pub trait KeyOf<T>: Clone + Debug + Eq + Hash + Serialize + Send + Sync + 'stati
     const SOURCE: KeySource;
 
     #[doc(hidden)]
-    fn of<'a>(item: &'a T, fields: &[String]) -> Cow<'a, Self>;
+    fn of<'a>(item: &'a T, fields: &[Field]) -> Cow<'a, Self>;
 }
 
 impl<K: Key, T: Keyed<Key = K>> KeyOf<T> for K {
     const SOURCE: KeySource = KeySource::Type;
 
     #[inline]
-    fn of<'a>(item: &'a T, _: &[String]) -> Cow<'a, K> {
+    fn of<'a>(item: &'a T, _: &[Field]) -> Cow<'a, K> {
         Cow::Borrowed(item.key())
     }
 }
@@ -80,7 +80,7 @@ impl KeyOf<Record> for RecordKey {
     const SOURCE: KeySource = KeySource::Fields;
 
     #[inline]
-    fn of<'a>(record: &'a Record, fields: &[String]) -> Cow<'a, Self> {
+    fn of<'a>(record: &'a Record, fields: &[Field]) -> Cow<'a, Self> {
         Cow::Owned(Self::of(record, fields))
     }
 }
@@ -89,7 +89,7 @@ impl<T> KeyOf<T> for NoKey {
     const SOURCE: KeySource = KeySource::None;
 
     #[inline]
-    fn of<'a>(_: &'a T, _: &[String]) -> Cow<'a, Self> {
+    fn of<'a>(_: &'a T, _: &[Field]) -> Cow<'a, Self> {
         Cow::Borrowed(&NoKey)
     }
 }

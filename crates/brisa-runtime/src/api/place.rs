@@ -1,11 +1,13 @@
 //! Where in the topology a worker runs.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 
+use brisa_record::Field;
 use parking_lot::Mutex;
 
-use super::Source;
+use super::{Result, Source};
 
 /// A worker's stage, and its position in it.
 #[derive(Clone, Debug, Default)]
@@ -14,11 +16,21 @@ pub struct Place {
     pub(crate) index: usize,
     pub(crate) count: usize,
     pub(crate) dynamic: bool,
-    pub(crate) key: Arc<[String]>,
+    pub(crate) key: Arc<[Field]>,
+    pub(crate) input_fields: Option<Arc<[String]>>,
     pub(crate) finite: bool,
+    pub(crate) threads: usize,
+    pub(crate) common: Arc<Common>,
     /// Numbers the generators of a run, by stage and then by index.
     pub(crate) ordinal: u32,
     pub(crate) source_names: Arc<Mutex<Vec<Box<str>>>>,
+}
+
+/// What the workers of one stage have together.
+#[derive(Debug, Default)]
+pub(crate) struct Common {
+    pub tallies: Mutex<Vec<(&'static str, u64)>>,
+    shared: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
 
 impl Place {
@@ -43,8 +55,43 @@ impl Place {
     }
 
     /// The fields that the stage's `key` names.
-    pub fn key_fields(&self) -> &[String] {
+    pub fn key_fields(&self) -> &[Field] {
         &self.key
+    }
+
+    /// The fields of the records that the stage takes, if every stage that feeds it
+    /// [tells](crate::Declaration::emits_fields).
+    pub fn input_fields(&self) -> Option<&[String]> {
+        self.input_fields.as_deref()
+    }
+
+    /// How many threads the run has for its work.
+    pub fn threads(&self) -> usize {
+        self.threads.max(1)
+    }
+
+    /// Adds to a count that the run's summary shows, such as "rows skipped".
+    pub fn tally(&self, what: &'static str, count: u64) {
+        if count > 0 {
+            let mut tallies = self.common.tallies.lock();
+            match tallies.iter_mut().find(|(known, _)| *known == what) {
+                Some((_, total)) => *total += count,
+                None => tallies.push((what, count)),
+            }
+        }
+    }
+
+    /// One value for all workers of the stage and their replacements, such as a table that is read
+    /// from a file. The first to ask makes it, while the others wait.
+    pub fn shared<T: Send + Sync + 'static>(
+        &self,
+        make: impl FnOnce() -> Result<T>,
+    ) -> Result<Arc<T>> {
+        let mut shared = self.common.shared.lock();
+        match shared.clone().and_then(|value| value.downcast().ok()) {
+            Some(value) => Ok(value),
+            None => make().map(Arc::new).inspect(|value| *shared = Some(value.clone())),
+        }
     }
 
     /// Whether every generator of the topology is finite.

@@ -4,11 +4,14 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use brisa_record::OwnedValue;
+use brisa_record::time::{TimeFormat, timestamp};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 /// Nanoseconds since the Unix epoch, which spans the years 1678 to 2262. Arithmetic saturates.
 ///
-/// It is shown, and serialized to JSON, as RFC 3339 in UTC.
+/// It is shown, and serialized to JSON, as RFC 3339 in UTC. It is deserialized from any spelling
+/// that `read` takes by default.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Time(i64);
 
@@ -75,8 +78,7 @@ impl Sub<Duration> for Time {
 
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let timestamp = jiff::Timestamp::from_nanosecond(self.0.into());
-        timestamp.expect("jiff's range is wider").fmt(f)
+        timestamp(self.0).fmt(f)
     }
 }
 
@@ -101,9 +103,40 @@ impl<'de> Deserialize<'de> for Time {
         if !deserializer.is_human_readable() {
             return i64::deserialize(deserializer).map(Self);
         }
-        let text = compact_str::CompactString::deserialize(deserializer)?;
-        let timestamp: jiff::Timestamp = text.parse().map_err(de::Error::custom)?;
-        let nanos = timestamp.as_nanosecond().try_into();
-        nanos.map(Self).map_err(|_| de::Error::custom("a time lies in the years 1678 to 2262"))
+        deserializer.deserialize_any(Everyday)
+    }
+}
+
+/// Reads a time as `read` does by default.
+struct Everyday;
+
+impl Everyday {
+    fn read<E: de::Error>(value: impl Into<OwnedValue>) -> Result<Time, E> {
+        let nanos = TimeFormat::default().read(value.into().borrow()).map_err(E::custom)?;
+        nanos.map(Time).ok_or_else(|| E::custom("it is missing, where a time is needed"))
+    }
+}
+
+impl de::Visitor<'_> for Everyday {
+    type Value = Time;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a time")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Time, E> {
+        Self::read(text)
+    }
+
+    fn visit_i64<E: de::Error>(self, epoch: i64) -> Result<Time, E> {
+        Self::read(epoch)
+    }
+
+    fn visit_u64<E: de::Error>(self, epoch: u64) -> Result<Time, E> {
+        Self::read(epoch)
+    }
+
+    fn visit_f64<E: de::Error>(self, epoch: f64) -> Result<Time, E> {
+        Self::read(epoch)
     }
 }

@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId, type_name};
 use std::sync::Arc;
 
-use brisa_record::Record;
+use brisa_record::{Field, Record};
 use brisa_topology::{ItemShape, KeySource, Routing};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -14,7 +14,7 @@ use crate::flow::{
 };
 use crate::state::Hashing;
 
-type KeyedRoute = fn(Hashing, Arc<[String]>) -> AnyRoute;
+type KeyedRoute = fn(Hashing, Arc<[Field]>) -> AnyRoute;
 
 /// The optional abilities of `T`.
 pub struct ItemType<T> {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use brisa_record::Field;
 use brisa_topology::{KeySource, Kind, Scope};
 
 use super::{Build, Combining, Factory, ItemType, NamedPort, Plan};
@@ -116,7 +117,7 @@ fn parts_of<W: Worker>() -> ItemType<(W::Key, W::State)> {
     // A part is never a dead letter, so this is only for weighing it.
     let render =
         |part: &(W::Key, W::State), out: &mut Vec<u8>| _ = serde_json::to_writer(out, part);
-    ItemType::new(render).routed_by(KeySource::Type, |hashing, fields: Arc<[String]>| {
+    ItemType::new(render).routed_by(KeySource::Type, |hashing, fields: Arc<[Field]>| {
         AnyRoute::new(ToOwner::new(hashing, fields, |hashing, part: &(W::Key, W::State), _| {
             hashing.of(&part.0)
         }))

@@ -57,7 +57,8 @@ impl Intake {
         let inbox = &self.slot.inbox;
         let arrival = loop {
             match inbox.pop()? {
-                Message::Work(work) => break Arrival::Work(work),
+                Message::Work(work) if self.slot.admits(&work) => break Arrival::Work(work),
+                Message::Work(_) => {}
                 Message::Flush(done) => break Arrival::Flush(done),
                 Message::Close(outcome, done) => break Arrival::Close(outcome, done),
                 Message::Stop => unreachable!("only generators are stopped"),
@@ -91,6 +92,7 @@ impl Intake {
         while is_small(work)
             && bytes < inbox.byte_budget / 2
             && let Some(Message::Work(mut next)) = inbox.pop_if(is_small_work)
+            && self.slot.admits(&next)
         {
             bytes += next.batch.bytes();
             unshared::<T>(&mut work.batch).append(unshared(&mut next.batch));

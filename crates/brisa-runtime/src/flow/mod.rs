@@ -3,6 +3,7 @@
 //! A worker fills an [`Outlet`]. Each of its routes divides the batch over a [`Link`] to the
 //! target's inboxes, and each target empties its [`Inbox`] through an [`Intake`].
 
+mod audit;
 mod batch;
 mod bell;
 mod bridge;
@@ -16,6 +17,7 @@ mod scatter;
 mod spares;
 mod watermarks;
 
+pub(crate) use audit::Audit;
 pub(crate) use batch::{AnyBatch, Batch, Render, Stamp};
 pub(crate) use bell::Bell;
 pub(crate) use bridge::{Bridge, Convert};

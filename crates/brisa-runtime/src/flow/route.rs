@@ -3,6 +3,8 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use brisa_record::Field;
+
 use super::scatter::scatter;
 use super::spares::pack;
 use super::{Batch, Link};
@@ -72,13 +74,13 @@ impl<T: Send + Sync + 'static> Route<T> for ToAny {
 /// `keyhash` and `dynamic`: each item goes to the owner of its key, with the key's hash.
 pub(crate) struct ToOwner<T, H> {
     hashing: Hashing,
-    fields: Arc<[String]>,
+    fields: Arc<[Field]>,
     hash_key: H,
     parts: Vec<Batch<T>>,
 }
 
-impl<T, H: Fn(&Hashing, &T, &[String]) -> u64> ToOwner<T, H> {
-    pub fn new(hashing: Hashing, fields: Arc<[String]>, hash_key: H) -> Self {
+impl<T, H: Fn(&Hashing, &T, &[Field]) -> u64> ToOwner<T, H> {
+    pub fn new(hashing: Hashing, fields: Arc<[Field]>, hash_key: H) -> Self {
         Self { hashing, fields, hash_key, parts: Vec::new() }
     }
 }
@@ -86,7 +88,7 @@ impl<T, H: Fn(&Hashing, &T, &[String]) -> u64> ToOwner<T, H> {
 impl<T, H> Route<T> for ToOwner<T, H>
 where
     T: Send + Sync + 'static,
-    H: Fn(&Hashing, &T, &[String]) -> u64 + Send,
+    H: Fn(&Hashing, &T, &[Field]) -> u64 + Send,
 {
     fn send(&mut self, batch: &mut Batch<T>, link: &mut Link) {
         self.parts.resize_with(link.width(), || batch.like());

@@ -2,6 +2,8 @@
 
 use std::borrow::Cow;
 
+use brisa_record::Field;
+
 use super::input::{Handled, Handler};
 use super::session::{Sequel, Session, call};
 use super::{Env, Keeper, Mishap};
@@ -19,7 +21,7 @@ pub(super) fn by_key<W: Worker, T: Send + Sync + 'static>(
     work: &mut Work,
     most: usize,
     env: &mut Env,
-    key_of: impl for<'a> Fn(&'a T, &[String]) -> Cow<'a, W::Key>,
+    key_of: impl for<'a> Fn(&'a T, &[Field]) -> Cow<'a, W::Key>,
     handler: &impl Handler<W, T>,
 ) -> Handled {
     let batch: &Batch<T> = work.batch.typed();

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use super::Meter;
 use crate::api::Place;
 use crate::dead_letters::Letter;
-use crate::flow::Inbox;
+use crate::flow::{Audit, Inbox, Work};
 use crate::tree::{Board, Pause};
 
 pub(crate) struct Slot {
     pub place: Place,
     pub inbox: Inbox,
     pub meter: Meter,
+    pub audit: Arc<Audit>,
     pub board: Arc<Board>,
     pub span: tracing::Span,
     /// Whether it runs on a thread of its own.
@@ -26,6 +27,14 @@ impl Slot {
     /// Whether a drain keeps it from generating, or from firing clock timers.
     pub fn is_paused(&self) -> bool {
         self.board.has_paused(self.pauses_at)
+    }
+
+    /// Records that lack a column would give wrong results, so they fail the run and go no further.
+    pub fn admits(&self, work: &Work) -> bool {
+        let verdict = self.audit.inspect(work);
+        verdict
+            .map_err(|reason| self.board.fail(format!("stage `{}`: {reason}", self.place.stage())))
+            .is_ok()
     }
 
     /// If the letter cannot be written, the run fails rather than lose the item in silence.

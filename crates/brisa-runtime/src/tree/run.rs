@@ -50,6 +50,7 @@ impl Stage {
     fn report(&self) -> StageReport {
         let total =
             |count: fn(&Meter) -> u64| self.units().map(|unit| count(&unit.slot.meter)).sum();
+        let slot = &self.workers[0].slot;
         StageReport {
             name: self.name.clone(),
             kind: self.kind,
@@ -61,6 +62,8 @@ impl Stage {
             dead_letters: total(|meter| meter.dead_letters.get()),
             restarts: total(|meter| meter.restarts.get()),
             fused: self.fused,
+            tallies: slot.place.common.tallies.lock().clone(),
+            unseen_fields: slot.audit.unseen().map(String::from).collect(),
         }
     }
 }

@@ -3,12 +3,13 @@
 use std::any::Any;
 use std::sync::Arc;
 
+use brisa_record::Field;
 use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 
 use super::{Board, Stage, Unit};
 use crate::api::Place;
 use crate::define::{Build, Combining, Plan, Port, Wire};
-use crate::flow::{Inbox, Lender, Link, Outlets};
+use crate::flow::{Audit, Inbox, Lender, Link, Outlets};
 use crate::machine::PASSED_ON;
 use crate::state::Hashing;
 use crate::tasks::{Meter, Slot, Task, WorkerTask};
@@ -25,7 +26,7 @@ pub(crate) fn wire(
     finite: bool,
 ) -> Vec<Stage> {
     let mut wiring = Wiring { graph, board, threads, targets: Vec::new() };
-    let mut place = Place { finite, ..Place::default() };
+    let mut place = Place { finite, threads, ..Place::default() };
     for index in 0..graph.nodes.len() {
         wiring.add_slots(index, &mut place);
     }
@@ -84,16 +85,26 @@ impl Wiring<'_> {
         let node = &self.graph.nodes[index];
         let blocking = node.resolved.blocking;
         place.stage = node.name.as_str().into();
-        place.key = node.key.as_slice().into();
+        place.key = node.key.iter().map(|name| Field::new(name)).collect();
+        place.input_fields = node.fields.clone();
+        place.common = Arc::default();
         place.dynamic = node.count == Count::Dynamic;
         place.count = match node.count {
             Count::Fixed(count) => count,
             Count::Dynamic => self.threads * if blocking { BLOCKING_HOSTS } else { 1 },
         };
         let span = tracing::error_span!(parent: None, "stage", name = %node.name);
+        let needed = node.key.iter().chain(node.signature.needs.iter().map(|(_, field)| field));
+        let audit = Arc::new(Audit::new(needed, !place.finite));
         let slots = (0..place.count).map(|index| {
             place.ordinal += u32::from(node.kind == Kind::Generating);
-            self.slot(Place { index, ..place.clone() }, place.count, span.clone(), &node.resolved)
+            self.slot(
+                Place { index, ..place.clone() },
+                place.count,
+                span.clone(),
+                audit.clone(),
+                &node.resolved,
+            )
         });
         let slots = slots.collect();
         let incoming: Vec<_> = self.graph.edges.iter().filter(|edge| edge.to == index).collect();
@@ -112,7 +123,14 @@ impl Wiring<'_> {
         });
     }
 
-    fn slot(&self, place: Place, peers: usize, span: tracing::Span, plan: &Plan) -> Arc<Slot> {
+    fn slot(
+        &self,
+        place: Place,
+        peers: usize,
+        span: tracing::Span,
+        audit: Arc<Audit>,
+        plan: &Plan,
+    ) -> Arc<Slot> {
         self.board.add_worker();
         let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
         let computes = matches!(plan.build, Build::Worker(..)) && !plan.blocking;
@@ -122,6 +140,7 @@ impl Wiring<'_> {
             place,
             inbox,
             meter,
+            audit,
             board,
             span,
             blocking: plan.blocking,
@@ -203,7 +222,13 @@ impl Wiring<'_> {
         let plan = &self.graph.nodes[edge.to].resolved;
         let target = &self.targets[edge.to];
         let owner = &target.slots[0];
-        let slot = self.slot(owner.place.clone(), target.senders, owner.span.clone(), plan);
+        let slot = self.slot(
+            owner.place.clone(),
+            target.senders,
+            owner.span.clone(),
+            owner.audit.clone(),
+            plan,
+        );
         let onward = |name, port: &dyn Port, input| {
             port.outlet(name, vec![target.direct(port, edge.routing, input, &slot, sender)])
         };

@@ -1,9 +1,12 @@
 //! Everything that is refused before a topology runs.
 
 mod edges;
+mod fields;
 mod files;
 mod order;
 mod stages;
+
+pub use fields::list_fields;
 
 use crate::config::Config;
 use crate::diagnostics::{Diagnostics, Problem};
@@ -41,6 +44,9 @@ impl Topology {
         check.files(self.path());
         let (arrows, edges) = check.edges();
         let order = check.order(&arrows);
+        // An edge that was refused may be the one that brings a field.
+        let mut fields =
+            check.fields(&order, if edges.len() == arrows.len() { &edges } else { &[] });
         if !check.problems.is_empty() {
             return Err(Diagnostics::new(check.problems, self.source.clone()));
         }
@@ -58,6 +64,7 @@ impl Topology {
                 worker: stage.worker_name().to_owned(),
                 count: stage.count.value,
                 key: stage.key.value.clone(),
+                fields: fields[index].take(),
                 restart_limit: stage.restart_limit.value,
                 signature,
                 resolved,

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use super::Check;
 use crate::diagnostics::Problem;
-use crate::signature::{KeySource, Signature};
+use crate::signature::{KeySource, Scope, Signature};
 use crate::stage::{COUNTS, Count, Kind, RESTART_LIMITS, Stage};
 
 impl Check<'_> {
@@ -65,12 +65,16 @@ fn limits(stage: &Stage) -> Vec<Problem> {
 fn count(stage: &Stage, signature: &Signature) -> Option<Problem> {
     let worker = stage.worker_name();
     let refuse = |message| Problem::new(message, &stage.count.span);
+    // With no state, it matters little which worker gets a key, so `dynamic` does no harm.
+    let is_routed_by_key = signature.scope == Scope::Stateless
+        && !stage.key.value.is_empty()
+        && signature.outputs.len() == 1;
     match stage.count.value {
         Count::Fixed(0 | 1) => None,
         _ if signature.single => {
             Some(refuse(format!("`{worker}` cannot share its work")).help("use `count = 1`"))
         }
-        Count::Dynamic if !signature.has_key => Some(
+        Count::Dynamic if !(signature.has_key || is_routed_by_key) => Some(
             refuse(format!("`{worker}` has no key, so it cannot be dynamic"))
                 .help("give `count` a number"),
         ),

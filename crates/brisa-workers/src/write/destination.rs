@@ -4,14 +4,15 @@ use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use brisa_input::is_standard_stream;
 use brisa_runtime::Outcome;
-
-use crate::format::is_standard_stream;
 
 pub(super) enum Destination {
     Stdout,
-    /// An endless run's file, or a pipe or device.
-    InPlace(File),
+    /// A pipe or a device.
+    Stream(File),
+    /// An endless run's file, and how long it was before.
+    Appended(File, u64),
     Replacement(Replacement),
 }
 
@@ -33,20 +34,44 @@ impl Destination {
         if is_standard_stream(path) {
             Ok(Self::Stdout)
         } else if is_a_stream(path) {
-            File::options().append(true).open(path).map(Self::InPlace)
+            File::options().append(true).open(path).map(Self::Stream)
         } else if finite {
             Replacement::begin(path).map(Self::Replacement)
         } else {
-            append(path).map(Self::InPlace)
+            let file = File::options().create(true).append(true).read(true).open(path)?;
+            let length = file.metadata()?.len();
+            Ok(Self::Appended(file, length))
         }
     }
 
-    pub fn write(&mut self, lines: &[u8]) -> io::Result<()> {
+    pub fn continues_a_file(&self) -> bool {
+        matches!(self, Self::Appended(_, 1..))
+    }
+
+    /// Otherwise the first new row would run into the last old one.
+    pub fn end_last_line(&mut self) -> io::Result<()> {
+        let Self::Appended(file, 1..) = self else { return Ok(()) };
+        let mut last = [0];
+        file.seek(SeekFrom::End(-1))?;
+        file.read_exact(&mut last)?;
+        if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
+    }
+
+    pub fn check_whole_rows(&self, row_bytes: usize) -> io::Result<()> {
         match self {
-            Self::Stdout => io::stdout().write_all(lines),
-            Self::InPlace(file) | Self::Replacement(Replacement { file, .. }) => {
-                file.write_all(lines)
+            Self::Appended(_, length) if length % row_bytes as u64 != 0 => {
+                Err(io::Error::other("an endless run adds to it, and its last row is partial"))
             }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn write(&mut self, rows: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Stdout => io::stdout().write_all(rows).and_then(|()| io::stdout().flush()),
+            Self::Stream(file)
+            | Self::Appended(file, _)
+            | Self::Replacement(Replacement { file, .. }) => file.write_all(rows),
         }
     }
 
@@ -58,7 +83,7 @@ impl Destination {
                 tracing::warn!("{path} is left as it was, since the run did not complete");
                 Ok(())
             }
-            Self::Stdout | Self::InPlace(_) => Ok(()),
+            Self::Stdout | Self::Stream(_) | Self::Appended(..) => Ok(()),
         }
     }
 }
@@ -67,20 +92,6 @@ impl Destination {
 fn is_a_stream(path: &Path) -> bool {
     let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd"];
     (path.exists() && !path.is_file()) || descriptors.iter().any(|name| path.starts_with(name))
-}
-
-fn append(path: &Path) -> io::Result<File> {
-    let mut file = File::options().create(true).append(true).read(true).open(path)?;
-    if file.metadata()?.len() > 0 {
-        let mut last = [0];
-        file.seek(SeekFrom::End(-1))?;
-        file.read_exact(&mut last)?;
-        // Otherwise the first new row would run into the last old one.
-        if last != *b"\n" {
-            file.write_all(b"\n")?;
-        }
-    }
-    Ok(file)
 }
 
 impl Replacement {

@@ -1,5 +1,6 @@
 //! The command line.
 
+mod nio;
 mod run;
 mod summary;
 mod terminal;
@@ -40,6 +41,9 @@ enum Command {
         /// The worker to describe
         name: Option<String>,
     },
+    /// Tools for NIO files, whose rows are binary numbers and whose names tell the format
+    #[command(subcommand, infer_subcommands = true, infer_long_args = true, after_help = nio::NAMES)]
+    Nio(nio::Tool),
 }
 
 const STATUSES: &str = "\
@@ -66,6 +70,7 @@ pub fn main(registry: Registry) -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(options) => run::run(registry, options),
         Command::Check { file } => check(&registry, &file),
+        Command::Nio(tool) => nio::run(tool),
         Command::Graph { file } => graph(&registry, &file),
         Command::Workers { name } => {
             workers::describe(&registry, name.as_deref()).map(|text| print(&text))

@@ -24,6 +24,18 @@ pub(super) fn render(report: &Report) -> String {
     if let Some(outcome) = report.outcome {
         lines.push(format!("{outcome} after {:.2?}", report.elapsed));
     }
+    for StageReport { name, tallies, unseen_fields, .. } in &report.stages {
+        lines.extend(
+            tallies
+                .iter()
+                .map(|(what, count)| format!("stage `{name}`: {what}: {}", HumanCount(*count))),
+        );
+        lines.extend(
+            unseen_fields
+                .iter()
+                .map(|field| format!("warning: stage `{name}`: no record had the field `{field}`")),
+        );
+    }
     if let Some(file) = &report.dead_letter_file {
         lines.push(format!(
             "dead letters: {}, in {}",

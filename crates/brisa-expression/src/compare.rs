@@ -1,0 +1,124 @@
+//! Equality and order. A cell is compared as whatever the other side is.
+
+use std::cmp::Ordering;
+
+use crate::datum::{Class, Datum};
+use crate::expression::{ExpressionError, Result};
+
+#[derive(Clone, Copy)]
+pub(crate) enum Comparison {
+    Equal,
+    NotEqual,
+    Less,
+    AtMost,
+    Greater,
+    AtLeast,
+}
+
+impl Comparison {
+    #[inline(always)]
+    pub fn holds(self, a: &Datum, b: &Datum) -> Result<bool> {
+        let accepts = match self {
+            Self::Equal => return equal(a, b),
+            Self::NotEqual => return equal(a, b).map(|equal| !equal),
+            Self::Less => Ordering::is_lt,
+            Self::AtMost => Ordering::is_le,
+            Self::Greater => Ordering::is_gt,
+            Self::AtLeast => Ordering::is_ge,
+        };
+        Ok(order(a, b)?.is_some_and(accepts))
+    }
+}
+
+/// Values of different types are not equal. An empty cell equals both null and `""`.
+#[inline(always)]
+pub(crate) fn equal(a: &Datum, b: &Datum) -> Result<bool> {
+    match (a.class(), b.class()) {
+        (Class::Text | Class::Cell, Class::Text) | (Class::Text, Class::Cell) => {
+            Ok(a.as_text() == b.as_text())
+        }
+        (Class::Number, Class::Number) => Ok(a.number()? == b.number()?),
+        _ => equal_otherwise(a, b),
+    }
+}
+
+fn equal_otherwise(a: &Datum, b: &Datum) -> Result<bool> {
+    Ok(match (a.class(), b.class()) {
+        _ if a.is_missing() || b.is_missing() => a.is_missing() && b.is_missing(),
+        (Class::Cell, Class::Cell) => {
+            let number = |cell: &Datum| cell.number().ok().flatten().filter(|_| !is_a_code(cell));
+            a.as_text() == b.as_text() || number(a).is_some_and(|a| Some(a) == number(b))
+        }
+        (Class::Cell, Class::Number) => match a {
+            Datum::Read(cell) if cell.number().is_err_and(|other| !other.is_ambiguous()) => false,
+            _ => a.number()? == b.number()?,
+        },
+        (Class::Boolean | Class::Cell, Class::Boolean) => a.condition().ok() == b.condition().ok(),
+        (Class::Time | Class::Text | Class::Cell, Class::Time) => a.time()? == b.time()?,
+        (Class::Number | Class::Boolean | Class::Time, Class::Cell)
+        | (Class::Time, Class::Text) => return equal_otherwise(b, a),
+        (Class::Duration, Class::Duration) => order(a, b)? == Some(Ordering::Equal),
+        (Class::List, Class::List) => {
+            let (a, b) = (a.list()?, b.list()?);
+            a.len() == b.len() && a.iter().zip(&*b).all(|(a, b)| equal(a, b) == Ok(true))
+        }
+        (Class::Object, Class::Object) => {
+            let is_in_b = |(name, value): &(String, Datum)| {
+                b.member(name).is_some_and(|other| equal(value, &other) == Ok(true))
+            };
+            a.members()?.len() == b.members()?.len() && a.members()?.iter().all(is_in_b)
+        }
+        _ => false,
+    })
+}
+
+/// Digits that a number would not keep: `007`, or an id too long for 64 bits.
+fn is_a_code(cell: &Datum) -> bool {
+    cell.as_text().is_some_and(|text| {
+        text.bytes().all(|byte| byte.is_ascii_digit())
+            && (text.len() > 19 || (text.len() > 1 && text.starts_with('0')))
+    })
+}
+
+/// `None` if either is missing.
+#[inline(always)]
+pub(crate) fn order(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
+    match (a.class(), b.class()) {
+        (Class::Number | Class::Cell, Class::Number) | (Class::Number, Class::Cell) => {
+            order_numbers(a, b)
+        }
+        _ => order_otherwise(a, b),
+    }
+}
+
+#[inline(always)]
+fn order_numbers(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
+    Ok(a.number()?.zip(b.number()?).map(|(a, b)| a.cmp(&b)))
+}
+
+fn order_otherwise(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
+    match (a.class(), b.class()) {
+        _ if a.is_missing() || b.is_missing() => Ok(None),
+        (Class::Time, _) | (_, Class::Time) => Ok(a.time()?.zip(b.time()?).map(|(a, b)| a.cmp(&b))),
+        (Class::Number, _) | (_, Class::Number) => order_numbers(a, b),
+        (Class::Cell, Class::Cell) if are_meant_as_numbers(a, b) => order_numbers(a, b),
+        (Class::Text | Class::Cell, Class::Text | Class::Cell) => {
+            Ok(Some(a.as_text().cmp(&b.as_text())))
+        }
+        (Class::Boolean, Class::Boolean) => Ok(Some(a.condition()?.cmp(&b.condition()?))),
+        _ => match (a, b) {
+            (Datum::Duration(a), Datum::Duration(b)) => Ok(Some(a.cmp(b))),
+            _ => Err(ExpressionError::new(format_args!("{a} and {b} have no order"))),
+        },
+    }
+}
+
+/// Two cells are numbers if either is one, or both are `NA`. Then `5` and `oops` give an error,
+/// where as text they would quietly give a wrong answer.
+pub(crate) fn are_meant_as_numbers(a: &Datum, b: &Datum) -> bool {
+    let (Datum::Read(a), Datum::Read(b)) = (a, b) else { return false };
+    match (a.number(), b.number()) {
+        (Ok(Some(_)), _) | (_, Ok(Some(_))) | (Ok(None), Ok(None)) => true,
+        (a, b) => [a, b].into_iter().any(|number| number.is_err_and(|other| other.is_ambiguous())),
+    }
+}

@@ -1,0 +1,79 @@
+//! Functions of text. Positions and sizes count characters.
+
+use super::Parameter::{Number, Present, Regex, Text};
+use super::convert::string;
+use super::{Function, function};
+use crate::datum::{Class, Datum};
+use crate::expression::Result;
+
+pub(super) static FUNCTIONS: &[Function] = &[
+    function("size", &[Present], |values| match values[0].class() {
+        Class::List => Datum::integer(values[0].list()?.len()),
+        Class::Object => Datum::integer(values[0].members()?.len()),
+        _ => Datum::integer(values[0].text()?.chars().count()),
+    }),
+    function("contains", &[Text, Text], |values| test(values, |text, part| text.contains(part)))
+        .test(),
+    function("startsWith", &[Text, Text], |values| {
+        test(values, |text, part| text.starts_with(part))
+    })
+    .test(),
+    function("endsWith", &[Text, Text], |values| test(values, |text, part| text.ends_with(part)))
+        .test(),
+    function("lower", &[Text], |values| changed(values, str::to_lowercase)),
+    function("upper", &[Text], |values| changed(values, str::to_uppercase)),
+    function("lowerAscii", &[Text], |values| changed(values, str::to_ascii_lowercase)),
+    function("upperAscii", &[Text], |values| changed(values, str::to_ascii_uppercase)),
+    function("trim", &[Text], |values| changed(values, |text| text.trim().to_owned())),
+    function("replace", &[Text, Text, Text], |values| {
+        Ok(Datum::Text(values[0].text()?.replace(&*values[1].text()?, &values[2].text()?)))
+    }),
+    function("substring", &[Text, Number, Number], |values| {
+        let position = |value: &Datum| value.whole::<usize>("a position in text");
+        let (start, end) = (position(&values[1])?, values.get(2).map_or(Ok(usize::MAX), position)?);
+        Ok(Datum::Text(values[0].text()?.chars().take(end).skip(start).collect()))
+    })
+    .optional(1),
+    function("indexOf", &[Text, Text], |values| {
+        let text = values[0].text()?;
+        text.find(&*values[1].text()?)
+            .map_or(Datum::integer(-1), |at| Datum::integer(text[..at].chars().count()))
+    }),
+    function("split", &[Text, Text], |values| {
+        let (text, separator) = (values[0].text()?, values[1].text()?);
+        let parts =
+            text.split(&*separator).filter(|part| !(separator.is_empty() && part.is_empty()));
+        Ok(Datum::List(parts.map(|part| Datum::Text(part.into())).collect()))
+    }),
+    function("join", &[Present, Text], |values| {
+        let separator = values.get(1).map_or(Ok("".into()), Datum::text)?;
+        let list = values[0].list()?;
+        let parts = list.iter().filter(|part| !part.is_missing()).map(string);
+        Ok(Datum::Text(Vec::from_iter(parts).join(&separator)))
+    })
+    .optional(1),
+    function("matches", &[Text, Regex], |values| {
+        Ok(Datum::Boolean(values[1].prepared_regex().is_match(&values[0].text()?)))
+    })
+    .test(),
+    function("extract", &[Text, Regex], |values| {
+        let (text, regex) = (values[0].text()?, values[1].prepared_regex());
+        let found = regex
+            .captures(&text)
+            .and_then(|groups| groups.get(usize::from(regex.captures_len() > 1)));
+        Ok(found.map_or(Datum::NULL, |found| Datum::Text(found.as_str().into())))
+    }),
+    function("replaceRegex", &[Text, Regex, Text], |values| {
+        Ok(Datum::Text(
+            values[1].prepared_regex().replace_all(&values[0].text()?, values[2].text()?).into(),
+        ))
+    }),
+];
+
+fn test(values: &[Datum], holds: impl Fn(&str, &str) -> bool) -> Result<Datum<'static>> {
+    Ok(Datum::Boolean(holds(&values[0].text()?, &values[1].text()?)))
+}
+
+fn changed(values: &[Datum], change: impl Fn(&str) -> String) -> Result<Datum<'static>> {
+    Ok(Datum::Text(change(&values[0].text()?)))
+}

@@ -1,0 +1,85 @@
+//! A field's name, resolved to a column once for each shape.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use serde::{Deserialize, Deserializer};
+
+use crate::block::Row;
+use crate::record::Record;
+use crate::value::Value;
+
+const COLUMN_BITS: u32 = 20;
+const COLUMN_MASK: u64 = (1 << COLUMN_BITS) - 1;
+
+/// The name of a field to read from many records. It reads as [`Record::get`] does, but remembers
+/// where the field was. In a worker's config it is a string.
+pub struct Field {
+    name: Box<str>,
+    /// The id of the last shape that had it, above its column there.
+    found: AtomicU64,
+}
+
+impl Field {
+    /// A name, or a dotted path.
+    pub fn new(name: &str) -> Self {
+        Self { name: name.into(), found: AtomicU64::new(0) }
+    }
+
+    /// The name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Its value in `record`.
+    #[inline(always)]
+    pub fn get<'a>(&self, record: &'a Record) -> Option<Value<'a>> {
+        if record.edits.is_empty()
+            && let Some(row) = record.row()
+            && let Some(column) = self.remembered(row)
+        {
+            return Some(row.value(column));
+        }
+        self.search(record)
+    }
+
+    #[inline(always)]
+    fn remembered(&self, row: Row) -> Option<usize> {
+        let found = self.found.load(Relaxed);
+        (found >> COLUMN_BITS == row.shape.id).then_some((found & COLUMN_MASK) as usize)
+    }
+
+    fn search<'a>(&self, record: &'a Record) -> Option<Value<'a>> {
+        let exact = record.edit(&self.name).unwrap_or_else(|| {
+            let row = record.row()?;
+            Some(row.value(self.remembered(row).or_else(|| self.resolve(row))?))
+        });
+        exact.or_else(|| record.nested(&self.name))
+    }
+
+    fn resolve(&self, row: Row) -> Option<usize> {
+        let column = row.shape.column(&self.name)?;
+        if column as u64 <= COLUMN_MASK && row.shape.id.leading_zeros() >= COLUMN_BITS {
+            self.found.store(row.shape.id << COLUMN_BITS | column as u64, Relaxed);
+        }
+        Some(column)
+    }
+}
+
+impl Clone for Field {
+    fn clone(&self) -> Self {
+        Self::new(&self.name)
+    }
+}
+
+impl fmt::Debug for Field {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.name.fmt(f)
+    }
+}
+
+impl<'de> Deserialize<'de> for Field {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|name| Self::new(&name))
+    }
+}

@@ -1,0 +1,240 @@
+//! Turns a chunk into records, and rows that are none.
+
+use std::io;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use brisa_input::{Chunk, Invalid};
+use brisa_nio::{Block, RecordDecoder};
+use brisa_record::csv::Fault;
+use brisa_record::{JsonShapes, Record, Rows, Shape};
+use brisa_runtime::Time;
+use regex::Regex;
+
+use super::Input;
+use super::jobs::{Content, Job, OpenFile, RowFormat};
+use super::refine::Refiner;
+
+/// The outcome for one chunk. Its lines count from 0, and are rows in a binary file.
+pub(crate) struct Decoded {
+    pub file: Arc<OpenFile>,
+    /// For a file's first chunk, the lines of its header.
+    pub lines_before: Option<u64>,
+    pub lines: u32,
+    pub bytes_done: u64,
+    pub rows: Vec<Row>,
+    /// In the order of their lines.
+    pub bad: Vec<Bad>,
+}
+
+pub(crate) struct Row {
+    pub record: Record,
+    pub line: u32,
+    /// Set if the input has a `time`.
+    pub time: Time,
+}
+
+pub(crate) struct Bad {
+    pub line: u32,
+    pub original: Original,
+    pub reason: String,
+}
+
+pub(crate) enum Original {
+    Text(String),
+    Record(Record),
+}
+
+/// Why the input cannot be read any further.
+pub(crate) struct Failure {
+    file: String,
+    /// Set within a file. The inner one is set before its first chunk.
+    lines_before: Option<Option<u64>>,
+    error: io::Error,
+}
+
+impl Failure {
+    pub(super) fn opening(path: &Path, error: io::Error) -> Self {
+        Self { file: path.display().to_string(), lines_before: None, error }
+    }
+
+    pub(super) fn within(file: &OpenFile, lines_before: Option<u64>, error: io::Error) -> Self {
+        Self { file: file.name.clone(), lines_before: Some(lines_before), error }
+    }
+
+    /// `lines` is where the last chunk ended.
+    pub fn describe(&self, lines: u64) -> String {
+        let line =
+            self.lines_before.map(|before| format!("line {}: ", before.unwrap_or(lines) + 1));
+        format!("cannot read {}: {}{}", self.file, line.unwrap_or_default(), self.error)
+    }
+}
+
+/// One for each thread.
+#[derive(Clone)]
+pub(crate) struct Decoder {
+    /// A copy of its own keeps the threads from contending for its scratch space.
+    pattern: Option<Regex>,
+    refiner: Refiner,
+    json_shapes: JsonShapes,
+    buffer: Vec<u8>,
+}
+
+/// The line of each row that has been added, and the rows that were not.
+#[derive(Default)]
+struct Ledger {
+    lines: Vec<u32>,
+    bad: Vec<Bad>,
+}
+
+impl Ledger {
+    #[cold]
+    fn refuse(&mut self, line: u32, text: &str, reason: impl ToString) {
+        self.bad.push(Bad {
+            line,
+            original: Original::Text(text.to_owned()),
+            reason: reason.to_string(),
+        });
+    }
+}
+
+impl Decoder {
+    pub fn new(input: Arc<Input>) -> Self {
+        Self {
+            pattern: input.pattern.clone(),
+            refiner: Refiner::new(input),
+            json_shapes: JsonShapes::default(),
+            buffer: Vec::new(),
+        }
+    }
+
+    pub fn decode(&mut self, job: Result<Job, Failure>) -> Result<Decoded, Failure> {
+        let Job { file, lines_before, bytes_done, content } = job?;
+        let mut ledger = Ledger::default();
+        let (rows, lines) = match (content, &file.rows) {
+            (Content::Text(chunk), format) => self.text(chunk, format, &mut ledger),
+            (Content::Binary(block), RowFormat::Nio(decoder, row_bytes)) => {
+                let decoded = self.binary(&block, decoder.clone(), *row_bytes, &mut ledger);
+                decoded.map_err(|error| Failure::within(&file, lines_before, error))?
+            }
+            (Content::Binary(_), _) => unreachable!("only NIO is binary"),
+            (Content::Partial(reason), _) => {
+                ledger.refuse(0, "", reason);
+                (Rows::default(), 1)
+            }
+        };
+        let Ledger { lines: row_lines, mut bad } = ledger;
+        let mut rows = Vec::from_iter(rows.finish().zip(row_lines).map(|(record, line)| Row {
+            record,
+            line,
+            time: Time::MIN,
+        }));
+        self.refiner.refine(&mut rows, &mut bad);
+        Ok(Decoded { file, lines_before, lines, bytes_done, rows, bad })
+    }
+
+    fn text(&mut self, chunk: Chunk, format: &RowFormat, ledger: &mut Ledger) -> (Rows, u32) {
+        let (text, invalid) = chunk.into_text();
+        let mut rows = Rows::new(text);
+        let lines = match (format, &self.pattern) {
+            (RowFormat::Csv(shape), _) => rows.add_csv(shape, |row, text| {
+                row.fault = invalid.within(&row.range).then_some(Fault::Encoding).or(row.fault);
+                match row.fault {
+                    None => ledger.lines.push(row.line),
+                    Some(fault) => ledger.refuse(row.line, &text[row.range.clone()], fault),
+                }
+            }),
+            (RowFormat::Text(shape), Some(pattern)) => {
+                add_matches(&mut rows, &invalid, ledger, shape, pattern)
+            }
+            (RowFormat::Text(shape), None) => {
+                add_lines(&mut rows, &invalid, ledger, |rows, line| {
+                    rows.add_spans(shape, line.clone(), [line]);
+                    Ok(true)
+                })
+            }
+            (RowFormat::Jsonl, _) => add_lines(&mut rows, &invalid, ledger, |rows, line| {
+                if rows.text().as_bytes()[line.clone()].trim_ascii_start().is_empty() {
+                    return Ok(false);
+                }
+                rows.add_json(line, &mut self.json_shapes)
+                    .map(|()| true)
+                    .map_err(|error| error.to_string())
+            }),
+            (RowFormat::Nio(..), _) => unreachable!("NIO is no text"),
+        };
+        (rows, lines)
+    }
+
+    fn binary(
+        &mut self,
+        block: &Block,
+        mut decoder: RecordDecoder,
+        row_bytes: usize,
+        ledger: &mut Ledger,
+    ) -> io::Result<(Rows, u32)> {
+        let mut rows = Rows::default();
+        for (row, line) in block.bytes(&mut self.buffer)?.chunks_exact(row_bytes).zip(0..) {
+            match decoder.decode(row, &mut rows) {
+                Ok(()) => ledger.lines.push(line),
+                Err(error) => ledger.refuse(line, &row.escape_ascii().to_string(), error),
+            }
+        }
+        Ok((rows, block.rows() as u32))
+    }
+}
+
+/// `add` tells whether it made a row of the line. Gives the number of lines.
+#[inline]
+fn add_lines(
+    rows: &mut Rows,
+    invalid: &Invalid,
+    ledger: &mut Ledger,
+    mut add: impl FnMut(&mut Rows, Range<usize>) -> Result<bool, String>,
+) -> u32 {
+    let (mut start, mut line) = (0, 0);
+    while start < rows.text().len() {
+        let rest = &rows.text().as_bytes()[start..];
+        let length = memchr::memchr2(b'\n', b'\r', rest).unwrap_or(rest.len());
+        let range = start..start + length;
+        start = range.end + if rest[length..].starts_with(b"\r\n") { 2 } else { 1 };
+        match if invalid.within(&range) {
+            Err(Fault::Encoding.to_string())
+        } else {
+            add(rows, range.clone())
+        } {
+            Ok(true) => ledger.lines.push(line),
+            Ok(false) => {}
+            Err(reason) => ledger.refuse(line, &rows.text()[range], reason),
+        }
+        line += 1;
+    }
+    line
+}
+
+fn add_matches(
+    rows: &mut Rows,
+    invalid: &Invalid,
+    ledger: &mut Ledger,
+    shape: &Arc<Shape>,
+    pattern: &Regex,
+) -> u32 {
+    let named = Vec::from_iter(
+        pattern.capture_names().enumerate().filter_map(|(group, name)| name.map(|_| group)),
+    );
+    let mut groups = pattern.capture_locations();
+    add_lines(rows, invalid, ledger, |rows, line| {
+        pattern
+            .captures_read(&mut groups, &rows.text()[line.clone()])
+            .ok_or("the line does not match `pattern`")?;
+        // A group that took no part is an empty cell.
+        let spans = named.iter().map(|&group| groups.get(group).unwrap_or_default());
+        rows.add_spans(
+            shape,
+            line.clone(),
+            spans.map(|(start, end)| line.start + start..line.start + end),
+        );
+        Ok(true)
+    })
+}

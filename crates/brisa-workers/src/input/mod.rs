@@ -1,0 +1,204 @@
+//! From files to records, for `read` and `lookup`.
+//!
+//! [`Input::jobs`] goes through the files and cuts them into chunks, in order. A [`Decoder`] turns
+//! each into records, on any thread.
+
+mod decoder;
+mod jobs;
+mod refine;
+
+use std::collections::BTreeMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
+use brisa_nio::Name;
+use brisa_record::time::TimeFormat;
+use brisa_record::{Decimal, Field};
+use brisa_runtime::Declaration;
+use brisa_topology::list_fields;
+pub(crate) use decoder::{Bad, Decoded, Decoder, Failure, Original, Row};
+pub(crate) use refine::FieldType;
+use regex::Regex;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::format::{Format, LINE};
+
+/// Some files, and how to read them.
+#[derive(Default)]
+pub(crate) struct Input {
+    pub path: PathBuf,
+    pub format: Option<Format>,
+    pub encoding: Option<&'static Encoding>,
+    /// Its `columns` name those of NIO too.
+    pub csv: CsvOptions,
+    pub pattern: Option<Regex>,
+    pub types: BTreeMap<String, FieldType>,
+    pub missing: Vec<String>,
+    pub time: Option<(Field, TimeFormat)>,
+}
+
+impl Input {
+    fn files(&self) -> io::Result<Vec<PathBuf>> {
+        // What Brisa leaves beside its files is no input, unless the glob asks for it.
+        let is_left_over = |file: &Path| {
+            let has = |path: &Path, ending| path.to_string_lossy().ends_with(ending);
+            [".dead.jsonl", ".partial"]
+                .into_iter()
+                .any(|ending| has(file, ending) && !has(&self.path, ending))
+        };
+        let mut files = brisa_input::expand(&self.path)?;
+        files.retain(|file| !is_left_over(file));
+        Ok(files)
+    }
+
+    fn format_of(&self, file: &Path) -> Result<Format, &'static str> {
+        Format::choose(self.format.or(self.pattern.as_ref().map(|_| Format::Text)), file)
+    }
+
+    /// The file itself, which for NIO is the name less any suffix.
+    fn stored_at(&self, file: &Path) -> PathBuf {
+        let name = (self.format_of(file) == Ok(Format::Nio)).then(|| Name::parse(file).ok());
+        name.flatten().map_or_else(|| file.to_owned(), |name| name.path)
+    }
+
+    /// `None` for a pipe.
+    pub fn total_bytes(&self) -> Option<u64> {
+        let length = |file: &PathBuf| {
+            self.stored_at(file)
+                .metadata()
+                .ok()
+                .filter(|found| found.is_file())
+                .map(|found| found.len())
+        };
+        self.files().ok()?.iter().map(length).sum()
+    }
+
+    fn open_text(&self, file: &Path) -> io::Result<Chunks> {
+        Chunks::new(Source::open(file)?, self.encoding)
+    }
+
+    fn read_header(&self, chunks: &mut Chunks, format: Format) -> io::Result<Option<Header>> {
+        let delimiter = self.csv.delimiter.or((format == Format::Tsv).then_some(b'\t'));
+        chunks.read_header(&CsvOptions { delimiter, ..self.csv.clone() })
+    }
+
+    fn text_fields(&self) -> Vec<&str> {
+        self.pattern
+            .as_ref()
+            .map_or(vec![LINE], |pattern| pattern.capture_names().flatten().collect())
+    }
+
+    fn nio_fields(&self, name: &Name) -> Vec<String> {
+        let numbered =
+            || (1..=name.layout.columns().len()).map(|column| format!("column_{column}")).collect();
+        self.csv.columns.clone().unwrap_or_else(numbered)
+    }
+
+    /// The option that names a field which is not among these, and what to say of it.
+    fn check_fields(&self, file: &Path, fields: &[String]) -> Result<(), (&'static str, String)> {
+        let timed = self.time.iter().map(|(field, _)| ("time", field.name()));
+        let mut named = timed.chain(self.types.keys().map(|name| ("types", name.as_str())));
+        named.find(|(_, name)| !fields.iter().any(|field| field == name)).map_or(
+            Ok(()),
+            |(option, name)| {
+                let fields = list_fields(fields.iter().map(String::as_str));
+                Err((option, format!("{} has no column `{name}`; it has {fields}", file.display())))
+            },
+        )
+    }
+
+    /// Declares the files, refuses options that do not fit, and gives the fields if it can know them.
+    /// For that it looks at the first file's header. A file that is not there yet is no fault.
+    pub fn declare<W>(&self, stage: &mut Declaration<W>) -> Option<Vec<String>> {
+        let files = self.files().map_err(|error| stage.refuse("path", error)).ok()?;
+        files.iter().for_each(|file| stage.reads("path", &self.stored_at(file)));
+        let first = files.first().unwrap_or(&self.path);
+        let format = self.format_of(first).map_err(|reason| stage.refuse("path", reason)).ok()?;
+        self.refuse_misfits(format, stage);
+        let fields = match format {
+            Format::Jsonl => None,
+            Format::Text => Some(self.text_fields().into_iter().map(String::from).collect()),
+            Format::Nio => {
+                let name = Name::parse(first).map_err(|error| stage.refuse("path", error)).ok()?;
+                name.repositories().for_each(|repository| stage.reads("path", repository));
+                let fields = self.nio_fields(&name);
+                name.check_fields(fields.len())
+                    .map_err(|error| stage.refuse("columns", error))
+                    .ok()?;
+                Some(fields)
+            }
+            Format::Csv | Format::Tsv => self.csv.columns.clone().or_else(|| {
+                let mut chunks = first.is_file().then(|| self.open_text(first).ok())??;
+                Some(self.read_header(&mut chunks, format).ok()??.names)
+            }),
+        }?;
+        self.check_fields(first, &fields)
+            .map_err(|(option, reason)| stage.refuse(option, reason))
+            .ok()?;
+        Some(fields)
+    }
+
+    fn refuse_misfits<W>(&self, format: Format, stage: &mut Declaration<W>) {
+        let (csv, is_csv) = (&self.csv, format.has_cells());
+        let options = [
+            ("delimiter", csv.delimiter.is_some(), is_csv, "CSV"),
+            ("header", csv.header_line.is_some(), is_csv, "CSV"),
+            ("quotes", csv.plain_quotes, is_csv, "CSV"),
+            (
+                "decimal",
+                csv.decimal.is_some(),
+                is_csv || self.pattern.is_some(),
+                "CSV, or a `pattern`",
+            ),
+            ("columns", csv.columns.is_some(), is_csv || format == Format::Nio, "CSV or NIO"),
+            ("pattern", self.pattern.is_some(), format == Format::Text, "text"),
+            ("encoding", self.encoding.is_some(), format != Format::Nio, "a format of text"),
+        ];
+        for (option, .., formats) in options.iter().filter(|(_, is_set, fits, _)| *is_set && !fits)
+        {
+            stage.refuse(
+                option,
+                format_args!("it is for {formats}; if the file is that, set `format`"),
+            );
+        }
+        if csv.header_line == Some(0) && csv.columns.is_none() {
+            stage.refuse("header", "a file without a header needs `columns`");
+        }
+        crate::format::check_columns(csv.columns.as_deref(), stage);
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(try_from = "String")]
+pub(crate) struct EncodingName(#[schemars(with = "String")] pub &'static Encoding);
+
+impl TryFrom<String> for EncodingName {
+    type Error = &'static str;
+
+    fn try_from(label: String) -> Result<Self, Self::Error> {
+        // Python and Java spell it `latin-1`, which the web's list of labels lacks.
+        let known = [label.clone(), label.replace(['-', '_'], "")]
+            .into_iter()
+            .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
+        known.map(Self).ok_or("unknown; use a label such as \"windows-1252\" or \"utf-16le\"")
+    }
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+pub(crate) enum DecimalMark {
+    #[serde(rename = ".")]
+    Point,
+    #[serde(rename = ",")]
+    Comma,
+}
+
+impl From<DecimalMark> for Decimal {
+    fn from(mark: DecimalMark) -> Self {
+        match mark {
+            DecimalMark::Point => Self::Point,
+            DecimalMark::Comma => Self::Comma,
+        }
+    }
+}

@@ -1,0 +1,117 @@
+//! Applies `missing`, `types` and `time` to decoded records, whatever their format.
+
+use std::sync::Arc;
+
+use brisa_record::{Decimal, Field, OwnedValue, Record, Type, Value};
+use brisa_runtime::Time;
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use super::{Bad, Input, Original, Row};
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum FieldType {
+    #[serde(alias = "string")]
+    Text,
+    Number,
+    #[serde(alias = "bool")]
+    Boolean,
+}
+
+impl FieldType {
+    /// `None` if the value can stay as it is.
+    fn convert(self, value: Value) -> Result<Option<OwnedValue>, String> {
+        let text = value.as_str();
+        let cell = match (&text, value.type_of()) {
+            (Some(text), Type::Text) => Value::cell(text, Decimal::NoComma),
+            _ => value,
+        };
+        Ok(match (self, value.type_of()) {
+            (Self::Text, Type::Text)
+            | (Self::Number, Type::Number)
+            | (Self::Boolean, Type::Boolean) => None,
+            _ if cell.is_null() => Some(Value::NULL.into()),
+            (Self::Text, _) => Some(text.clone().unwrap_or_else(|| value.to_text()).into()),
+            (Self::Number, _) => Some(cell.number().map_err(|error| error.to_string())?.into()),
+            (Self::Boolean, _) => {
+                let digit = cell.as_u64().filter(|&digit| digit <= 1).map(|digit| digit == 1);
+                Some(
+                    cell.as_bool()
+                        .or(digit)
+                        .ok_or_else(|| format!("{} is not true or false", value.brief()))?
+                        .into(),
+                )
+            }
+        })
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Refiner {
+    input: Arc<Input>,
+    types: Vec<(Field, FieldType)>,
+    /// Each thread has its own, since each has its own shapes for JSON.
+    time: Option<Field>,
+}
+
+impl Refiner {
+    pub fn new(input: Arc<Input>) -> Self {
+        let types = input.types.iter().map(|(name, kind)| (Field::new(name), *kind)).collect();
+        Self { types, time: input.time.as_ref().map(|(field, _)| field.clone()), input }
+    }
+
+    /// Moves the rows that cannot be refined to `bad`.
+    pub fn refine(&self, rows: &mut Vec<Row>, bad: &mut Vec<Bad>) {
+        let changes = !(self.types.is_empty() && self.input.missing.is_empty());
+        if !changes && self.time.is_none() {
+            return;
+        }
+        rows.retain_mut(|row| {
+            let changed = if changes { self.change(&mut row.record) } else { Ok(()) };
+            let outcome = changed.and_then(|()| self.time(&row.record)).map(|time| row.time = time);
+            let refuse = |reason| {
+                bad.push(Bad {
+                    line: row.line,
+                    original: Original::Record(row.record.share()),
+                    reason,
+                })
+            };
+            outcome.map_err(refuse).is_ok()
+        });
+        bad.sort_by_key(|bad| bad.line);
+    }
+
+    fn change(&self, record: &mut Record) -> Result<(), String> {
+        if !self.input.missing.is_empty() {
+            let read = record.share();
+            for (name, value) in read.fields() {
+                let text = value.as_str().unwrap_or_else(|| value.to_text());
+                if self.input.missing.iter().any(|spelling| spelling == text.trim_ascii()) {
+                    record.set(name, Value::NULL);
+                }
+            }
+        }
+        for (field, kind) in &self.types {
+            let converted = field.get(record).map(|value| kind.convert(value)).transpose();
+            if let Some(value) =
+                converted.map_err(|reason| format!("field `{}`: {reason}", field.name()))?.flatten()
+            {
+                record.set(field.name(), value);
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn time(&self, record: &Record) -> Result<Time, String> {
+        let (Some(field), Some((_, format))) = (&self.time, &self.input.time) else {
+            return Ok(Time::MIN);
+        };
+        match format.read(field.get(record).unwrap_or(Value::NULL)) {
+            Ok(Some(nanos)) => Ok(Time::from_nanos(nanos)),
+            Ok(None) => Err(format!("its time, the field `{}`, is missing", field.name())),
+            Err(error) => Err(format!("field `{}`: {error}", field.name())),
+        }
+    }
+}

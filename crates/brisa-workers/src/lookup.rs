@@ -1,0 +1,186 @@
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use ahash::AHashMap;
+use brisa_input::{CsvOptions, is_standard_stream};
+use brisa_record::{Field, Record, RecordKey, Value};
+use brisa_runtime::{Context, Declaration, Error, NoKey, Place, Result, Worker};
+use brisa_topology::list_fields;
+use indexmap::{IndexMap, IndexSet};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::format::{Delimiter, Format};
+use crate::input::{DecimalMark, Decoder, EncodingName, FieldType, Input};
+
+/// Reading more than this would hold up the other stages.
+const LARGE_FILE: u64 = 8 << 20;
+
+/// Adds fields from a table in a file.
+///
+/// Emits each record plus the `fields` of its row there, which are missing if it has none. Values
+/// match by their text, as keys do, and a missing one matches nothing. The file is read once, at the
+/// start. A bad row in it fails the run, and so do two rows that differ under one key.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Lookup {
+    /// The file, or a glob.
+    path: PathBuf,
+    /// Each field of the record, and the file's column that it must match: { status = "code" }.
+    #[schemars(with = "BTreeMap<String, String>")]
+    on: IndexMap<String, String>,
+    /// The columns to add. By default, all others.
+    fields: Option<Vec<String>>,
+    /// As for `read`.
+    format: Option<Format>,
+    /// As for `read`.
+    encoding: Option<EncodingName>,
+    /// As for `read`.
+    delimiter: Option<Delimiter>,
+    /// As for `read`.
+    decimal: Option<DecimalMark>,
+    /// As for `read`.
+    columns: Option<Vec<String>>,
+    /// As for `read`.
+    #[serde(default)]
+    types: BTreeMap<String, FieldType>,
+    #[serde(skip)]
+    key: Vec<Field>,
+    #[serde(skip)]
+    table: Arc<Table>,
+}
+
+#[derive(Default)]
+struct Table {
+    fields: Vec<Field>,
+    rows: AHashMap<RecordKey, Record>,
+}
+
+impl Lookup {
+    fn input(&self) -> Input {
+        let csv = CsvOptions {
+            delimiter: self.delimiter.map(|delimiter| delimiter.0),
+            decimal: self.decimal.map(Into::into),
+            columns: self.columns.clone(),
+            ..CsvOptions::default()
+        };
+        let encoding = self.encoding.map(|name| name.0);
+        Input {
+            path: self.path.clone(),
+            format: self.format,
+            encoding,
+            csv,
+            types: self.types.clone(),
+            ..Input::default()
+        }
+    }
+
+    fn others<'a>(&self, columns: impl IntoIterator<Item = &'a str>) -> Vec<String> {
+        let is_other = |name: &&str| !self.on.values().any(|column| column == name);
+        self.fields
+            .clone()
+            .unwrap_or_else(|| columns.into_iter().filter(is_other).map(String::from).collect())
+    }
+
+    fn load(&self, place: &Place) -> std::result::Result<Table, String> {
+        let input = Arc::new(self.input());
+        let (mut decoder, mut rows, mut lines) = (Decoder::new(input.clone()), Vec::new(), 0);
+        for job in input.jobs(place.clone(), 0) {
+            let chunk = decoder.decode(job).map_err(|failure| failure.describe(lines))?;
+            lines = chunk.lines_before.unwrap_or(lines);
+            let at = |line: u32| (chunk.file.clone(), lines + u64::from(line) + 1);
+            if let Some(bad) = chunk.bad.first() {
+                return Err(format!("{}:{}: {}", chunk.file.name, at(bad.line).1, bad.reason));
+            }
+            rows.extend(chunk.rows.into_iter().map(|row| (at(row.line), row.record)));
+            lines += u64::from(chunk.lines);
+        }
+        let records = || rows.iter().map(|(_, record)| record);
+        let mut shape = None;
+        let reshaped = records().filter(|record| {
+            std::mem::replace(&mut shape, record.shape_id()).is_none_or(|last| Some(last) != shape)
+        });
+        let columns = IndexSet::<&str>::from_iter(
+            reshaped.flat_map(|record| record.fields().map(|(name, _)| name)),
+        );
+        let to_fields = |names: &mut dyn Iterator<Item = &String>| {
+            Vec::from_iter(names.map(|name| Field::new(name)))
+        };
+        let (key, fields) = (
+            to_fields(&mut self.on.values()),
+            to_fields(&mut self.others(columns.iter().copied()).iter()),
+        );
+        let is_absent = |field: &&Field| {
+            !rows.is_empty() && records().all(|record| field.get(record).is_none())
+        };
+        if let Some(field) = key.iter().chain(&fields).find(is_absent) {
+            return Err(format!(
+                "{} has no column `{}`; it has {}",
+                self.path.display(),
+                field.name(),
+                list_fields(columns)
+            ));
+        }
+
+        let mut table = Table { rows: AHashMap::with_capacity(rows.len()), fields };
+        for ((file, line), record) in rows {
+            let (own_key, values) =
+                (RecordKey::of(&record, &key), |row| RecordKey::of(row, &table.fields));
+            if own_key.values().any(Value::is_null) {
+                continue;
+            } else if table
+                .rows
+                .get(&own_key)
+                .is_some_and(|earlier| values(earlier) != values(&record))
+            {
+                return Err(format!(
+                    "{}:{line}: an earlier row has the key {own_key:?} too, with other values",
+                    file.name
+                ));
+            }
+            table.rows.entry(own_key).or_insert(record);
+        }
+        Ok(table)
+    }
+}
+
+impl Worker for Lookup {
+    type In = Record;
+    type Key = NoKey;
+    type State = ();
+    type Out = Record;
+
+    fn declare(&self, stage: &mut Declaration<Self>) {
+        self.on.keys().for_each(|field| stage.needs_field("on", field));
+        if self.on.is_empty() {
+            stage.refuse("on", "it names no field; write { field = \"column\" }");
+        }
+        if is_standard_stream(&self.path) {
+            stage.refuse("path", "a table is read from a file");
+        }
+        let input = self.input();
+        let columns = input.declare(stage);
+        if input.total_bytes().is_none_or(|bytes| bytes > LARGE_FILE) {
+            stage.blocking();
+        }
+        if columns.is_some() || self.fields.is_some() {
+            stage.adds_fields(self.others(columns.iter().flatten().map(String::as_str)));
+        }
+    }
+
+    fn start(&mut self, place: &Place) -> Result {
+        self.key = self.on.keys().map(|name| Field::new(name)).collect();
+        self.table = place.shared(|| self.load(place).map_err(Error::fatal))?;
+        Ok(())
+    }
+
+    fn process(&mut self, record: &Record, (): &mut (), context: &mut Context<Self>) -> Result {
+        let (row, mut joined) =
+            (self.table.rows.get(&RecordKey::of(record, &self.key)), record.share());
+        for field in &self.table.fields {
+            joined.set(field.name(), row.and_then(|row| field.get(row)));
+        }
+        context.emit(joined);
+        Ok(())
+    }
+}
