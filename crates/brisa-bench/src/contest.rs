@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
@@ -14,7 +14,7 @@ use crate::input::Input;
 pub struct Entrant {
     engine: &'static str,
     mode: &'static str,
-    run: Box<dyn Fn() -> Digest>,
+    run: Box<dyn Fn() -> (Duration, Digest)>,
     answer: Answer,
 }
 
@@ -30,12 +30,27 @@ impl Answer {
         Self { items: input.all_pairs().count(), digest: Digest::expected(input.all_pairs()) }
     }
 
-    /// An engine that must give this answer.
+    /// An engine that must give this answer. It is timed from before it starts until its threads and
+    /// state are gone.
     pub fn entrant(
         self,
         engine: &'static str,
         mode: &'static str,
         run: impl Fn() -> Digest + 'static,
+    ) -> Entrant {
+        self.timed_entrant(engine, mode, move || {
+            let began = Instant::now();
+            let digest = run();
+            (began.elapsed(), digest)
+        })
+    }
+
+    /// One that times itself, so that reading its result back does not count.
+    pub fn timed_entrant(
+        self,
+        engine: &'static str,
+        mode: &'static str,
+        run: impl Fn() -> (Duration, Digest) + 'static,
     ) -> Entrant {
         Entrant { engine, mode, run: Box::new(run), answer: self }
     }
@@ -44,7 +59,7 @@ impl Answer {
 #[derive(Default, Serialize)]
 pub struct Results {
     pub items: usize,
-    /// The keys that the input really holds.
+    /// The keys that the input really holds, or the lines of the output.
     pub keys: u64,
     /// Items a second, in each engine's best mode.
     pub rate: BTreeMap<&'static str, f64>,
@@ -72,16 +87,14 @@ pub fn median(mut values: Vec<f64>) -> f64 {
 }
 
 /// The entrants take turns within each round, so that a drift in the machine's speed hits all alike.
-/// A run is timed from before its engine starts until its threads and state are gone.
 pub fn hold(options: &Options, mut entrants: Vec<Entrant>) -> Results {
     let Answer { items, digest } = entrants[0].answer;
     entrants.retain(|entrant| options.includes(entrant.engine));
     let mut rates = vec![Vec::new(); entrants.len()];
     for _ in 0..options.rounds {
         for (Entrant { engine, mode, run, answer }, rates) in entrants.iter().zip(&mut rates) {
-            let began = Instant::now();
-            let digest = run();
-            rates.push(answer.items as f64 / began.elapsed().as_secs_f64());
+            let (taken, digest) = run();
+            rates.push(answer.items as f64 / taken.as_secs_f64());
             assert_eq!(digest, answer.digest, "{engine} ({mode}) gave a wrong result");
         }
     }
@@ -100,10 +113,14 @@ pub fn hold(options: &Options, mut entrants: Vec<Entrant>) -> Results {
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} items, {} keys", self.items, self.keys)?;
+        writeln!(f, "{} items, {} in the result", self.items, self.keys)?;
         for (engine, modes) in &self.modes {
             for (mode, rate) in modes {
-                writeln!(f, "{engine:8}{mode:20}{:8.1} million a second", rate / 1e6)?;
+                let (millions, milliseconds) = (rate / 1e6, self.items as f64 / rate * 1e3);
+                writeln!(
+                    f,
+                    "{engine:8}{mode:20}{millions:8.2} million a second{milliseconds:10.1} ms"
+                )?;
             }
         }
         for (engine, quantiles) in &self.latency_us {

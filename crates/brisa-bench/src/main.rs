@@ -5,6 +5,7 @@
 mod contest;
 mod digest;
 mod engines;
+mod files;
 mod input;
 mod latency;
 mod workloads;
@@ -32,6 +33,16 @@ enum Workload {
     Dynamic,
     /// Three stages at 10,000 items a second
     Latency,
+    /// Read a file and write the rows that meet a condition, beside a bare loop
+    Filter,
+    /// CSV to JSON Lines or back, beside DuckDB
+    Convert,
+    /// The least and greatest of 100 million floats, beside NumPy
+    NioMoments,
+    /// `nio fromSV` of a CSV of floats, beside DuckDB
+    NioLoad,
+    /// `nio print` of a table of floats, beside DuckDB
+    NioPrint,
 }
 
 /// Brisa beside its peers, on the same input and threads.
@@ -41,7 +52,8 @@ struct Options {
     /// How many keys, or words of vocabulary, the input draws from
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
     keys: u32,
-    /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency]
+    /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency; for files,
+    /// some hundreds of megabytes]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     items: Option<u64>,
     /// Picks the input
@@ -53,8 +65,14 @@ struct Options {
     /// For wordcount: a text to count in place of a generated one
     #[arg(long)]
     file: Option<PathBuf>,
+    /// For filter and convert: the input's format
+    #[arg(long, value_enum, default_value = "csv")]
+    format: files::Format,
+    /// For files: what the rows are like
+    #[arg(long, value_enum, default_value = "narrow")]
+    shape: files::RowShape,
     /// Run only this engine, for profiling
-    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor"])]
+    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor", "bare", "duckdb", "numpy"])]
     only: Option<String>,
     /// Print one JSON object
     #[arg(long)]

@@ -5,7 +5,7 @@ use std::{fs, io};
 use crate::contest::{Answer, Entrant, Results, hold};
 use crate::engines::{Mode, brisa, ractor, renoir, timely};
 use crate::input::{self, Ids, Input, Lines, Pairs};
-use crate::{Options, Workload, latency};
+use crate::{Options, Workload, files, latency};
 
 /// ractor is too slow for the whole input, and its mailboxes would hold most of it.
 const RACTOR_ROWS: usize = 2_000_000;
@@ -36,6 +36,11 @@ pub fn run(options: &Options) -> io::Result<Results> {
             word_count(options, Lines::of(text))
         }
         Workload::Dynamic => dynamic(options, many)?,
+        Workload::Filter => files::filter(options)?,
+        Workload::Convert => files::convert(options)?,
+        Workload::NioMoments => files::moments(options)?,
+        Workload::NioLoad => files::load(options)?,
+        Workload::NioPrint => files::print(options)?,
         Workload::Latency => latency::run(options, items(10_000)),
     })
 }

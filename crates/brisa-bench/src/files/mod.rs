@@ -1,0 +1,12 @@
+//! The workloads on files. Brisa runs as a user runs it: the `brisa` program, from start to exit.
+
+mod bare;
+mod data;
+mod nio;
+mod python;
+mod scratch;
+mod text;
+
+pub use data::{Format, RowShape};
+pub use nio::{load, moments, print};
+pub use text::{convert, filter};
