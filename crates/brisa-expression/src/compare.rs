@@ -17,16 +17,24 @@ pub(crate) enum Comparison {
 
 impl Comparison {
     #[inline(always)]
+    pub fn accepts(self, order: Ordering) -> bool {
+        match self {
+            Self::Equal => order.is_eq(),
+            Self::NotEqual => order.is_ne(),
+            Self::Less => order.is_lt(),
+            Self::AtMost => order.is_le(),
+            Self::Greater => order.is_gt(),
+            Self::AtLeast => order.is_ge(),
+        }
+    }
+
+    #[inline(always)]
     pub fn holds(self, a: &Datum, b: &Datum) -> Result<bool> {
-        let accepts = match self {
-            Self::Equal => return equal(a, b),
-            Self::NotEqual => return equal(a, b).map(|equal| !equal),
-            Self::Less => Ordering::is_lt,
-            Self::AtMost => Ordering::is_le,
-            Self::Greater => Ordering::is_gt,
-            Self::AtLeast => Ordering::is_ge,
-        };
-        Ok(order(a, b)?.is_some_and(accepts))
+        match self {
+            Self::Equal => equal(a, b),
+            Self::NotEqual => equal(a, b).map(|equal| !equal),
+            _ => Ok(order(a, b)?.is_some_and(|order| self.accepts(order))),
+        }
     }
 }
 

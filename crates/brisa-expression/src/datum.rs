@@ -70,7 +70,7 @@ impl<'a> Datum<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn class(&self) -> Class {
         match self {
             Self::Read(value) => match value.type_of() {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use brisa_record::{Number, OwnedValue, Record};
+use brisa_record::{Number, OwnedValue, Record, Value};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use crate::datum::Datum;
@@ -68,6 +68,11 @@ impl Expression {
     /// Its value as a number, or `None` if that is missing.
     #[inline]
     pub fn number(&self, record: &Record, time: i64) -> Result<Option<Number>> {
+        if let Node::Field(field) = &self.root
+            && let Some(number) = field.get(record).and_then(Value::plain_number)
+        {
+            return Ok(Some(number));
+        }
         let value = self.root.evaluate(&Scope::new(record, time));
         value.and_then(|value| value.number()).map_err(|error| self.blame(&error))
     }

@@ -82,21 +82,27 @@ impl Node {
         }
     }
 
+    #[inline(always)]
     pub fn test<'a>(&'a self, scope: &Scope<'a, '_>) -> Result<bool> {
         match self {
             Self::Compare(comparison, sides) => {
-                comparison.holds(&sides[0].evaluate(scope)?, &sides[1].evaluate(scope)?)
+                match compare_plainly(*comparison, sides, scope.record) {
+                    Some(holds) => Ok(holds),
+                    None => self.test_otherwise(scope),
+                }
             }
-            Self::Logic(decisive, sides) => {
-                decide(*decisive, sides.iter().map(|side| side.test(scope)))
-            }
-            Self::Not(operand) => Ok(!operand.test(scope)?),
+            Self::Logic(decisive, sides) => test_each(*decisive, &**sides, scope),
             _ => self.test_otherwise(scope),
         }
     }
 
+    #[inline(never)]
     fn test_otherwise<'a>(&'a self, scope: &Scope<'a, '_>) -> Result<bool> {
         match self {
+            Self::Compare(comparison, sides) => {
+                comparison.holds(&sides[0].evaluate(scope)?, &sides[1].evaluate(scope)?)
+            }
+            Self::Not(operand) => Ok(!operand.test(scope)?),
             Self::Has(field) => Ok(!field.evaluate(scope)?.is_missing()),
             Self::In(sides) => contains(&sides[1].evaluate(scope)?, &sides[0].evaluate(scope)?),
             Self::InTexts(operand, texts) => {
@@ -164,12 +170,33 @@ impl Node {
     }
 }
 
+/// A field against a constant of its own type, which most conditions are made of, needs no [`Datum`].
+#[inline(always)]
+fn compare_plainly(comparison: Comparison, sides: &[Node; 2], record: &Record) -> Option<bool> {
+    let [Node::Field(field), Node::Constant(constant)] = sides else { return None };
+    let value = field.get(record)?;
+    match (constant, comparison) {
+        (Datum::Number(number), _) => Some(comparison.accepts(value.plain_number()?.cmp(number))),
+        (Datum::Text(text), Comparison::Equal) => Some(value.plain_str()? == text),
+        (Datum::Text(text), Comparison::NotEqual) => Some(value.plain_str()? != text),
+        _ => None,
+    }
+}
+
+fn test_each<'a>(decisive: bool, conditions: &'a [Node], scope: &Scope<'a, '_>) -> Result<bool> {
+    decide(decisive, conditions.iter(), |condition| condition.test(scope))
+}
+
 /// As in CEL, a side that decides makes an error on the other side moot.
 #[inline(always)]
-fn decide(decisive: bool, outcomes: impl Iterator<Item = Result<bool>>) -> Result<bool> {
+fn decide<T>(
+    decisive: bool,
+    sides: impl Iterator<Item = T>,
+    test: impl Fn(T) -> Result<bool>,
+) -> Result<bool> {
     let mut undecided = Ok(!decisive);
-    for outcome in outcomes {
-        match outcome {
+    for side in sides {
+        match test(side) {
             Ok(outcome) if outcome == decisive => return Ok(decisive),
             Err(error) if undecided.is_ok() => undecided = Err(error),
             _ => {}
@@ -182,7 +209,7 @@ fn contains(container: &Datum, item: &Datum) -> Result<bool> {
     match container.class() {
         _ if container.is_missing() => Ok(false),
         Class::Object => Ok(item.as_text().is_some_and(|name| container.member(&name).is_some())),
-        _ => decide(true, container.list()?.iter().map(|element| equal(item, element))),
+        _ => decide(true, container.list()?.iter(), |element| equal(item, element)),
     }
 }
 
@@ -207,15 +234,14 @@ impl Loop {
     fn run<'a>(self, list: &Datum<'a>, body: &'a Node, scope: &Scope<'a, '_>) -> Result<Datum<'a>> {
         let elements = if list.is_missing() { [].into() } else { list.list()? };
         let inner = |element| Scope { variable: Some((element, scope)), ..*scope };
-        let tests = || elements.iter().map(|element| body.test(&inner(element)));
+        let test = |element| body.test(&inner(element));
         Ok(match self {
-            Self::Exists => Datum::Boolean(decide(true, tests())?),
-            Self::All => Datum::Boolean(decide(false, tests())?),
+            Self::Exists => Datum::Boolean(decide(true, elements.iter(), test)?),
+            Self::All => Datum::Boolean(decide(false, elements.iter(), test)?),
             _ if list.is_missing() => Datum::NULL,
             Self::Filter => {
-                let kept = tests()
-                    .zip(&*elements)
-                    .map(|(keep, element)| Ok(keep?.then(|| element.clone())));
+                let kept =
+                    elements.iter().map(|element| Ok(test(element)?.then(|| element.clone())));
                 Datum::List(kept.filter_map(Result::transpose).collect::<Result<_>>()?)
             }
             Self::Map => Datum::List(

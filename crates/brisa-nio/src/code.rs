@@ -2,6 +2,8 @@
 
 use std::ops::RangeInclusive;
 
+use brisa_record::{Number, Value};
+
 use crate::element::{Element, F80};
 
 /// The type of a number in a file.
@@ -138,6 +140,29 @@ impl Code {
             _ => F80(float).write(out),
         }
         self != Self::F32 || (float as f32).is_finite() == float.is_finite()
+    }
+
+    /// Appends a plainly spelled number that it can hold as it is. For all else it gives false.
+    #[inline(always)]
+    pub(crate) fn write_plainly(self, value: Value, out: &mut Vec<u8>) -> bool {
+        fn integer<T: Element + TryFrom<i128>>(integer: i128, out: &mut Vec<u8>) -> bool {
+            T::try_from(integer)
+                .ok()
+                .filter(|number| !number.is_missing())
+                .map(|number| number.write(out))
+                .is_some()
+        }
+        match (self, value.plain_number()) {
+            (Self::F32, Some(Number::Float(float))) if (float as f32).is_finite() => {
+                (float as f32).write(out)
+            }
+            (Self::F64, Some(Number::Float(float))) => float.write(out),
+            (_, Some(Number::Integer(whole))) => {
+                return with_element!(self, T => integer::<T>(whole, out), { let _: T; false });
+            }
+            _ => return false,
+        }
+        true
     }
 
     #[inline]

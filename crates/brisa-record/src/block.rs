@@ -59,21 +59,21 @@ impl Block {
 
 impl<'a> Row<'a> {
     #[inline(always)]
-    fn span(self, pair: usize) -> Range<usize> {
-        self.marks[2 * pair] as usize..self.marks[2 * pair + 1] as usize
+    fn span(self, pair: usize) -> &'a str {
+        part(self.text, self.marks[2 * pair], self.marks[2 * pair + 1])
     }
 
     #[inline(always)]
     fn cells(self, columns: Range<usize>) -> &'a str {
-        &self.text[self.marks[columns.start] as usize..self.marks[columns.end] as usize - 1]
+        part(self.text, self.marks[columns.start], self.marks[columns.end] - 1)
     }
 
     #[inline(always)]
     pub fn value(self, column: usize) -> Value<'a> {
         match self.shape.syntax {
             Syntax::Csv(dialect) => dialect.value(self.cells(column..column + 1)),
-            Syntax::Json => Value::of_json(&self.text[self.span(column + 1)]),
-            Syntax::Spans(kind) => Value { kind, text: &self.text[self.span(column + 1)] },
+            Syntax::Json => Value::of_json(self.span(column + 1)),
+            Syntax::Spans(kind) => Value { kind, text: self.span(column + 1) },
         }
     }
 
@@ -82,7 +82,14 @@ impl<'a> Row<'a> {
     pub fn source(self) -> &'a str {
         match self.shape.syntax {
             Syntax::Csv(_) => self.cells(0..self.shape.names.len()),
-            Syntax::Json | Syntax::Spans(_) => &self.text[self.span(0)],
+            Syntax::Json | Syntax::Spans(_) => self.span(0),
         }
     }
+}
+
+/// `&text[start..end]`, which the compiler leaves as a call.
+#[inline(always)]
+pub(crate) fn part(text: &str, start: u32, end: u32) -> &str {
+    let before_end = text.split_at_checked(end as usize).expect("a mark lies between characters").0;
+    before_end.split_at_checked(start as usize).expect("so does the one before").1
 }

@@ -94,7 +94,7 @@ fn index_like(block: &mut Block, model: RowIndex, range: Range<usize>) -> Option
     }
     let skip = |at: usize, from: u32, to: u32| {
         let between = text.get(from as usize..to as usize)?;
-        text[at..].starts_with(between).then_some(at + between.len())
+        is_same(text.get(at..at + between.len())?, between).then_some(at + between.len())
     };
     let first_mark = marks.len();
     marks.resize(first_mark + shape.marks(), 0);
@@ -113,6 +113,21 @@ fn index_like(block: &mut Block, model: RowIndex, range: Range<usize>) -> Option
     }
     *whole = [range.start as u32, range.end as u32];
     (skip(at, after_value, *end)? == range.end).then_some(())
+}
+
+/// For slices of one length. These are too short for a call to pay.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn at_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    match a.len() {
+        1 => at_both_ends::<1>(a, b),
+        4..8 => at_both_ends::<4>(a, b),
+        8..=16 => at_both_ends::<8>(a, b),
+        _ => a == b,
+    }
 }
 
 fn explain(json: &str, error: &JiterError) -> DecodeError {

@@ -17,6 +17,7 @@ mod record;
 mod rows;
 mod serialize;
 mod shape;
+mod shared;
 mod spelling;
 pub mod time;
 mod value;

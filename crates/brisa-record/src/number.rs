@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::hint::select_unpredictable;
 use std::ops::RangeInclusive;
 
 use crate::value::Value;
@@ -20,24 +21,39 @@ impl Number {
     pub const INTEGERS: RangeInclusive<i128> = i64::MIN as i128..=u64::MAX as i128;
 
     /// Reads decimal digits with an optional sign, point and exponent.
-    #[inline]
+    #[inline(always)]
     pub fn parse(text: &str) -> Option<Self> {
-        let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
-        if !(1..=18).contains(&digits.len()) {
-            return Self::parse_any(text);
+        Self::parse_short(text.as_bytes()).or_else(|| Self::parse_any(text))
+    }
+
+    /// Up to 15 digits and a point. A float holds those digits exactly, and the power of ten too, so
+    /// one division rounds correctly. Signs and points come in no order, so neither is branched on.
+    #[inline(always)]
+    fn parse_short(text: &[u8]) -> Option<Self> {
+        const TENS: [f64; 16] =
+            [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
+        let is_negative = *text.first()? == b'-';
+        let digits = Some(&text[usize::from(is_negative)..]).filter(|digits| digits.len() <= 15)?;
+        let (mut magnitude, mut points, mut decimals, mut is_valid) = (0, 0, 0, true);
+        for &byte in digits {
+            let (digit, is_point) = (byte.wrapping_sub(b'0'), byte == b'.');
+            magnitude =
+                select_unpredictable(is_point, magnitude, magnitude * 10 + i64::from(digit));
+            is_valid &= (digit <= 9) | is_point;
+            decimals += points;
+            points += usize::from(is_point);
         }
-        let mut magnitude = 0;
-        for digit in digits.iter().map(|byte| byte.wrapping_sub(b'0')) {
-            if digit > 9 {
-                return Self::parse_any(text);
-            }
-            magnitude = magnitude * 10 + i64::from(digit);
+        let sign = 1 - 2 * i64::from(is_negative);
+        match points {
+            _ if !is_valid || digits.len() == points => None,
+            0 => Some(Self::Integer((sign * magnitude).into())),
+            1 => Some(Self::Float(magnitude as f64 / TENS[decimals] * sign as f64)),
+            _ => None,
         }
-        Some(Self::Integer(if digits.len() < text.len() { -magnitude } else { magnitude }.into()))
     }
 
     fn parse_any(text: &str) -> Option<Self> {
-        let may_be_integer = text.len() > 18 || text.starts_with('+');
+        let may_be_integer = !text.contains('.');
         let integer = may_be_integer.then(|| text.parse().ok()).flatten();
         integer.and_then(Self::integer).or_else(|| Self::float(text.parse().ok()?))
     }

@@ -1,16 +1,15 @@
 //! The input that records keep alive, and how to let go of it.
 
-use std::sync::Arc;
-
 use crate::block::Block;
 use crate::record::{Edit, Record};
+use crate::shared::Shared;
 
 /// Records may keep alive this many times their own share of the input before they are copied.
 const MOST_WASTE: usize = 3;
 
 /// Each run of records from one block, with its length.
 fn runs(records: &[Record]) -> impl Iterator<Item = (&Block, usize)> {
-    let block_of = |record: &Record| record.block.as_ref().map(Arc::as_ptr);
+    let block_of = |record: &Record| record.block.as_ref().map(Shared::address);
     let runs = records.chunk_by(move |a, b| block_of(a) == block_of(b));
     runs.filter_map(|run| Some((&**run[0].block.as_ref()?, run.len())))
 }
@@ -18,7 +17,8 @@ fn runs(records: &[Record]) -> impl Iterator<Item = (&Block, usize)> {
 impl Record {
     /// The first of each run of records that were read with the same fields.
     pub fn one_of_each_shape(records: &[Self]) -> impl Iterator<Item = &Self> {
-        let shape_of = |record: &Self| (record.block.as_ref().map(Arc::as_ptr), record.index.shape);
+        let shape_of =
+            |record: &Self| (record.block.as_ref().map(Shared::address), record.index.shape);
         records.chunk_by(move |a, b| shape_of(a) == shape_of(b)).map(|run| &run[0])
     }
 
@@ -53,10 +53,17 @@ impl Record {
         for record in records.iter_mut() {
             record.index = record.row().map_or(record.index, |row| own.copy(row));
         }
-        let own = Arc::new(own);
-        for block in records.iter_mut().filter_map(|record| record.block.as_mut()) {
-            *block = own.clone();
-        }
+        let own = Shared::new(own);
+        let blocks = Vec::from_iter(records.iter_mut().filter_map(|record| record.block.as_mut()));
+        let handles = own.clones(blocks.len() as u32);
+        Shared::drop_all(
+            blocks.into_iter().zip(handles).map(|(block, own)| std::mem::replace(block, own)),
+        );
+    }
+
+    /// Empties `records`, in less time than dropping them one by one takes.
+    pub fn drop_all(records: &mut Vec<Self>) {
+        Shared::drop_all(records.drain(..).filter_map(|record| record.block));
     }
 }
 

@@ -9,6 +9,7 @@ use crate::block::{Block, RowIndex};
 use crate::owned::OwnedValue;
 use crate::record::Record;
 use crate::shape::{Shape, Syntax};
+use crate::shared::Shared;
 
 /// The rows of one chunk of text, while they are being indexed. Their records will share it.
 #[derive(Default)]
@@ -98,8 +99,9 @@ impl Rows {
     }
 
     /// A record for each row that was added, in order.
-    pub fn finish(self) -> impl ExactSizeIterator<Item = Record> + use<> {
-        let block = Arc::new(Block { rows: self.rows.len(), ..self.block });
-        self.rows.into_iter().map(move |row| Record::of_row(block.clone(), row))
+    pub fn finish(self) -> Vec<Record> {
+        let block = Shared::new(Block { rows: self.rows.len(), ..self.block });
+        let handles = block.clones(self.rows.len() as u32);
+        handles.zip(self.rows).map(|(block, row)| Record::of_row(block, row)).collect()
     }
 }

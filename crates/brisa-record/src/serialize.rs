@@ -24,7 +24,7 @@ impl Record {
         let mut shapes = JsonShapes::default();
         let added: Vec<_> =
             ranges.into_iter().map(|range| rows.add_json(range?, &mut shapes)).collect();
-        let mut records = rows.finish();
+        let mut records = rows.finish().into_iter();
         let mut next = |()| records.next().expect("each added row is a record");
         added.into_iter().map(|outcome| outcome.map(&mut next)).collect()
     }
@@ -49,7 +49,7 @@ impl FromStr for Record {
         // Outside a string a line break is only space, and the record must fit on one line.
         let mut rows = Rows::new(json.replace(['\n', '\r'], " "));
         rows.add_json(0..json.len(), &mut JsonShapes::default())?;
-        Ok(rows.finish().next().expect("a row was added"))
+        Ok(rows.finish().pop().expect("a row was added"))
     }
 }
 

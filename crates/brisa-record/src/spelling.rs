@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 
 /// What is known of a file's decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// It sets the size of a value's kind. A byte that is stored and then moved as a word stalls the core.
+#[repr(usize)]
 pub enum Decimal {
     /// It is the point, so `1,234` is over a thousand.
     Point,

@@ -97,6 +97,17 @@ impl TimeFormat {
             Spelling::Everyday => None,
             Spelling::Pattern(_) => return self.read_text(value),
         };
+        if let Some(nanos) = value.plain_number().and_then(|number| from_epoch(number, unit)) {
+            return Ok(Some(nanos));
+        }
+        self.read_unusual_epoch(value, unit)
+    }
+
+    fn read_unusual_epoch(
+        &self,
+        value: Value,
+        unit: Option<i64>,
+    ) -> Result<Option<i64>, DecodeError> {
         let number = match value.number() {
             Ok(None) => return Ok(None),
             Ok(number) => number,

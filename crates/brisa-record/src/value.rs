@@ -71,10 +71,10 @@ impl<'a> Value<'a> {
     }
 
     /// From the valid JSON of one value, with no space around it.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn of_json(json: &'a str) -> Self {
         let (kind, text) = match json.as_bytes()[0] {
-            b'"' if json.as_bytes().contains(&b'\\') => (Kind::Escaped, json),
+            b'"' if has_backslash(json.as_bytes()) => (Kind::Escaped, json),
             b'"' => (Kind::Text, &json[1..json.len() - 1]),
             b'[' | b'{' => (Kind::Nested, json),
             b't' | b'f' => (Kind::Boolean, json),
@@ -137,14 +137,23 @@ impl<'a> Value<'a> {
     /// `NA`, `N/A`, `null` and `NaN`.
     #[inline]
     pub fn number(self) -> Result<Option<Number>, NotANumber<'a>> {
+        self.plain_number().map_or_else(|| self.unusual_number(), |number| Ok(Some(number)))
+    }
+
+    /// The quick part of [`number`](Self::number), which leaves `None` for all that is unusual.
+    #[inline(always)]
+    pub fn plain_number(self) -> Option<Number> {
         let is_plain = match self.kind {
             Kind::Cell(decimal) => decimal.trusts_points(),
             kind => kind == Kind::Number,
         };
-        match is_plain.then(|| Number::parse(self.text)).flatten() {
-            Some(number) => Ok(Some(number)),
-            None => self.unusual_number(),
-        }
+        if is_plain { Number::parse(self.text) } else { None }
+    }
+
+    /// The quick part of [`as_str`](Self::as_str), which leaves `None` for text with escapes too.
+    #[inline(always)]
+    pub fn plain_str(self) -> Option<&'a str> {
+        matches!(self.kind, Kind::Text | Kind::Cell(_)).then_some(self.text)
     }
 
     fn unusual_number(self) -> Result<Option<Number>, NotANumber<'a>> {
@@ -257,6 +266,15 @@ impl<'a> Value<'a> {
             Some((end, _)) => format!("{}…", &shown[..end]),
             None => shown,
         }
+    }
+}
+
+/// Most strings are too short for a call to pay.
+#[inline(always)]
+fn has_backslash(json: &[u8]) -> bool {
+    match json.len() {
+        ..16 => json.iter().fold(false, |any, &byte| any | (byte == b'\\')),
+        _ => memchr::memchr(b'\\', json).is_some(),
     }
 }
 

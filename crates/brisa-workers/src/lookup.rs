@@ -92,7 +92,7 @@ impl Lookup {
             if let Some(bad) = chunk.bad.first() {
                 return Err(format!("{}:{}: {}", chunk.file.name, at(bad.line).1, bad.reason));
             }
-            rows.extend(chunk.rows.into_iter().map(|row| (at(row.line), row.record)));
+            rows.extend(chunk.good.lines.into_iter().map(at).zip(chunk.good.records));
             lines += u64::from(chunk.lines);
         }
         let records = || rows.iter().map(|(_, record)| record);

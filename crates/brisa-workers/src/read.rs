@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::format::{Delimiter, Format};
 use crate::input::{
-    Bad, DecimalMark, Decoded, Decoder, EncodingName, Failure, FieldType, Input, Original, Row,
+    Bad, DecimalMark, Decoded, Decoder, EncodingName, Failure, FieldType, Good, Input, Original,
 };
 use crate::pacer::{Pacer, Rate};
 
@@ -80,8 +80,12 @@ struct Reading {
     decoded: InOrder<std::result::Result<Decoded, Failure>>,
     total_bytes: Option<u64>,
     pacer: Option<Pacer>,
-    /// What is left of the chunk in hand, whose lines count on from `start`.
-    rows: std::vec::IntoIter<Row>,
+    /// The chunk in hand, whose lines count on from `start`.
+    records: std::vec::IntoIter<Record>,
+    record_lines: Vec<u32>,
+    times: Vec<Time>,
+    /// How many of its records have gone.
+    taken: usize,
     bad: VecDeque<Bad>,
     start: Position,
     lines: u32,
@@ -127,6 +131,7 @@ impl Read {
             types: self.types.clone(),
             missing: self.missing.clone(),
             time: self.time.as_deref().map(|field| (Field::new(field), time_format)),
+            max_ahead: self.max_ahead,
         })
     }
 }
@@ -164,7 +169,10 @@ impl Generator for Read {
             decoded: InOrder::spawn(place.threads(), jobs, move |job| decoder.decode(job))?,
             total_bytes,
             pacer: self.rate.map(|rate| Pacer::new(rate, 0, 1)),
-            rows: Vec::new().into_iter(),
+            records: Vec::new().into_iter(),
+            record_lines: Vec::new(),
+            times: Vec::new(),
+            taken: 0,
             bad: VecDeque::new(),
             start: Position::default(),
             lines: 0,
@@ -180,57 +188,65 @@ impl Generator for Read {
         out: &mut Emitter<Record>,
     ) -> Result<Flow> {
         let reading = self.reading.as_mut().expect("`start` runs first");
-        while reading.rows.len() == 0 && reading.bad.is_empty() {
+        while reading.records.len() == 0 && reading.bad.is_empty() {
             if !reading.take_chunk(*position, out).await? {
                 return Ok(Flow::End);
             }
         }
         // The last few records of a chunk would be copied out of it, so they go with the others.
-        let mut count =
-            if reading.rows.len() <= 2 * out.room() { reading.rows.len() } else { out.room() };
+        let left = reading.records.len();
+        let mut count = if left <= 2 * out.room() { left } else { out.room() };
         if let Some(pacer) = reading.pacer.as_mut().filter(|_| count > 0) {
             count = pacer.grant(count).await;
         }
-        let (source, now) = (reading.source.expect("a chunk has come"), Time::now());
-        let start = reading.start;
-        let line_of = |line: u32| start.line + u64::from(line) + 1;
-        let latest = self.max_ahead.map_or(Time::MAX, |ahead| now + ahead);
-        let mut settled = Time::MIN;
-        for Row { record, line, time } in reading.rows.by_ref().take(count) {
-            let (origin, time) =
-                (source.line(line_of(line)), if self.time.is_some() { time } else { now });
-            if time > latest {
-                out.reject_item(
-                    &record,
-                    Some(origin),
-                    format_args!("its time, {time}, is more than `max_ahead` past the present"),
-                );
-                continue;
-            }
-            // It takes two records in a row to move the watermark, so one wild time closes nothing.
-            settled = settled.max(time.min(std::mem::replace(&mut reading.previous_time, time)));
-            out.emit_from(origin, time, record);
-        }
-        let next_line = reading.rows.as_slice().first().map_or(reading.lines, |row| row.line);
-        while let Some(Bad { line, original, reason }) =
-            reading.bad.pop_front_if(|bad| bad.line < next_line)
-        {
-            match original {
-                Original::Text(text) => out.reject(&text, Some(source.line(line_of(line))), reason),
-                Original::Record(record) => {
-                    out.reject_item(&record, Some(source.line(line_of(line))), reason)
-                }
-            }
-        }
         if let Some(delay) = self.max_delay {
+            let settled = if self.time.is_some() { reading.settle(count) } else { Time::now() };
             out.watermark(settled - delay);
         }
-        *position = Position { line: start.line + u64::from(next_line), ..start };
+        *position = reading.emit(count, out).max(*position);
         Ok(Flow::More)
     }
 }
 
 impl Reading {
+    /// The time that the next `count` records vouch for. That takes two in a row, so one wild time
+    /// closes nothing.
+    fn settle(&mut self, count: usize) -> Time {
+        let times = self.times[self.taken..][..count].iter();
+        times
+            .map(|&time| time.min(std::mem::replace(&mut self.previous_time, time)))
+            .max()
+            .unwrap_or(Time::MIN)
+    }
+
+    /// Emits `count` records, and the dead letters up to the next one.
+    fn emit(&mut self, count: usize, out: &mut Emitter<Record>) -> Position {
+        let (source, start, now) =
+            (self.source.expect("a chunk has come"), self.start, Time::now());
+        let origin = |line: u32| source.line(start.line + u64::from(line) + 1);
+        let Self { records, record_lines: lines, times, .. } = self;
+        let origins = lines[self.taken..][..count].iter().map(|&line| origin(line));
+        match times.get(self.taken..).filter(|times| !times.is_empty()) {
+            Some(times) => {
+                out.extend_from(origins.zip(times.iter().copied()), records.by_ref().take(count))
+            }
+            None => {
+                out.extend_from(origins.map(|origin| (origin, now)), records.by_ref().take(count))
+            }
+        }
+        self.taken += count;
+        let next_line = lines.get(self.taken).copied().unwrap_or(self.lines);
+        while let Some(Bad { line, original, reason }) =
+            self.bad.pop_front_if(|bad| bad.line < next_line)
+        {
+            match original {
+                Original::Text(text) => out.reject(&text, Some(origin(line)), reason),
+                Original::Record(record) => out.reject_item(&record, Some(origin(line)), reason),
+            }
+        }
+        Position { line: start.line + u64::from(next_line), ..start }
+    }
+
     /// Gives false at the end. Rows up to `emitted` are from before a restart.
     async fn take_chunk(&mut self, emitted: Position, out: &mut Emitter<Record>) -> Result<bool> {
         let Some(chunk) = self.decoded.next().await? else { return Ok(false) };
@@ -243,12 +259,15 @@ impl Reading {
             Position { file: chunk.file.index, line: chunk.lines_before.unwrap_or(lines_so_far) },
             chunk.lines,
         );
-        if self.start < emitted {
-            let is_new = |line: u32| self.start.line + u64::from(line) >= emitted.line;
-            chunk.rows.retain(|row| is_new(row.line));
-            chunk.bad.retain(|bad| is_new(bad.line));
-        }
-        (self.rows, self.bad) = (chunk.rows.into_iter(), chunk.bad.into());
+        let is_old = |line: u32| {
+            Position { line: self.start.line + u64::from(line), ..self.start } < emitted
+        };
+        self.taken = chunk.good.lines.partition_point(|&line| is_old(line));
+        chunk.good.records.drain(..self.taken);
+        chunk.bad.retain(|bad| !is_old(bad.line));
+        let Good { records, lines, times } = chunk.good;
+        (self.records, self.record_lines, self.times, self.bad) =
+            (records.into_iter(), lines, times, chunk.bad.into());
         if let Some(total) = self.total_bytes {
             out.progress(chunk.bytes_done, total);
         }

@@ -88,7 +88,7 @@ impl<'a> Table<'a> {
 
 impl Cells {
     /// Lends each cell of each sound row, with its column. It leaves `faults` at the last line.
-    #[inline]
+    #[inline(always)]
     pub fn for_each<'a>(
         &'a self,
         faults: &mut Faults,

@@ -78,6 +78,10 @@ impl Parsed {
         cells.for_each(faults, |index, value, faults| {
             let Some(Some(column)) = schema.columns.get(index) else { return };
             let (out, code) = (&mut parsed.bytes[if schema.zip { 0 } else { index }], column.format.code);
+            // Nearly every cell of a column of numbers is a plain one that fits.
+            if let Reading::Integer(10) | Reading::Float = column.reading && code.write_plainly(value, out) {
+                return;
+            }
             let mut complain = |reason: &str| faults.add(|| format!("column `{}`: {reason}", column.name));
             match &column.reading {
                 Reading::Integer(_) | Reading::Float => match number(value, &column.reading) {

@@ -117,11 +117,8 @@ impl Moments {
             (row_bytes, column.bytes.clone())
         };
         let runs = || rows.chunks_exact(stride).map(|row| &row[within.clone()]);
-        let [least, greatest] = runs().fold([T::BOUNDS[1], T::BOUNDS[0]], extremes);
-        let mut moments = Self::NONE;
-        if least <= greatest {
-            (moments.least, moments.greatest) = (least.to_f64(), greatest.to_f64());
-        }
+        let [least, greatest] = runs().fold(Self::NONE.extremes(), extremes::<T>);
+        let mut moments = Self { least, greatest, ..Self::NONE };
         if needs_all {
             let numbers = runs().flat_map(|run| run.chunks_exact(T::CODE.bytes())).map(T::read);
             numbers
@@ -129,6 +126,10 @@ impl Moments {
                 .for_each(|number| moments.add(number.to_f64()));
         }
         moments
+    }
+
+    fn extremes(&self) -> [f64; 2] {
+        [self.least, self.greatest]
     }
 
     /// Welford's update, with Terriberry's for the higher moments.
@@ -183,28 +184,40 @@ impl Moments {
 
 /// The least and greatest so far, after a further run of numbers.
 #[inline(always)]
-fn extremes<T: Element>(so_far: [T; 2], run: &[u8]) -> [T; 2] {
-    const LANES: usize = 16;
-    // A NaN fails both comparisons by itself, which leaves the processor's own minimum and maximum.
-    let counts = |number: T| T::MISSING.partial_cmp(&T::MISSING).is_none() || !number.is_missing();
-    let lower = |least: T, number: T| if counts(number) && number < least { number } else { least };
-    let raise = |greatest: T, number: T| {
-        if counts(number) && number > greatest { number } else { greatest }
+fn extremes<T: Element>([least, greatest]: [f64; 2], run: &[u8]) -> [f64; 2] {
+    /// The compiler vectorizes the search of integers by itself, and not that of floats.
+    macro_rules! in_lanes {
+        ($vector:ty, $float:ty) => {{
+            let (groups, rest) = run.as_chunks::<64>();
+            let (mut lows, mut highs) = (
+                [<$vector>::splat(<$float>::INFINITY); 4],
+                [<$vector>::splat(<$float>::NEG_INFINITY); 4],
+            );
+            for group in groups {
+                let numbers: [$vector; 4] = bytemuck::pod_read_unaligned(group);
+                lows = std::array::from_fn(|index| lows[index].min(numbers[index]));
+                highs = std::array::from_fn(|index| highs[index].max(numbers[index]));
+            }
+            let lanes = |vectors: [$vector; 4]| {
+                vectors.into_iter().flat_map(|vector| vector.to_array()).map(f64::from)
+            };
+            (lanes(lows).fold(least, f64::min), lanes(highs).fold(greatest, f64::max), rest)
+        }};
+    }
+    let (least, greatest, rest) = match T::CODE {
+        Code::F32 if run.len() >= 256 => in_lanes!(wide::f32x4, f32),
+        Code::F64 if run.len() >= 256 => in_lanes!(wide::f64x2, f64),
+        _ => (least, greatest, run),
     };
-    let size = T::CODE.bytes();
-    let groups = run.chunks_exact(LANES * size);
-    let rest = groups.remainder().chunks_exact(size).map(T::read);
-    let [least, greatest] = rest
-        .fold(so_far, |[least, greatest], number| [lower(least, number), raise(greatest, number)]);
-    if run.len() < LANES * size {
-        return [least, greatest];
+    let [mut high, mut low] = T::BOUNDS;
+    for number in rest.chunks_exact(T::CODE.bytes()).map(T::read) {
+        let [as_high, as_low] = if number.is_missing() { T::BOUNDS } else { [number; 2] };
+        (low, high) =
+            (if as_low < low { as_low } else { low }, if as_high > high { as_high } else { high });
     }
-    let (mut lows, mut highs) = ([least; LANES], [greatest; LANES]);
-    for group in groups {
-        for lane in 0..LANES {
-            let number = T::read(&group[lane * size..]);
-            (lows[lane], highs[lane]) = (lower(lows[lane], number), raise(highs[lane], number));
-        }
+    if low <= high {
+        [least.min(low.to_f64()), greatest.max(high.to_f64())]
+    } else {
+        [least, greatest]
     }
-    [lows.into_iter().fold(least, lower), highs.into_iter().fold(greatest, raise)]
 }

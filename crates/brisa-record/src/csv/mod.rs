@@ -8,7 +8,7 @@ use std::sync::Arc;
 pub use scanner::{CsvRow, Fault, LONGEST_ROW, Scanner};
 pub use writer::CellWriter;
 
-use crate::block::{Block, RowIndex};
+use crate::block::{Block, RowIndex, part};
 use crate::rows::Rows;
 use crate::shape::{Shape, Syntax};
 use crate::spelling::Decimal;
@@ -41,6 +41,13 @@ impl Dialect {
     /// The value of a cell that a [`Scanner`] found.
     #[inline(always)]
     pub fn value(self, cell: &str) -> Value<'_> {
+        if self.padded || cell.starts_with('"') {
+            return self.unwrapped(cell);
+        }
+        Value::cell(cell, self.decimal)
+    }
+
+    fn unwrapped(self, cell: &str) -> Value<'_> {
         let cell = if self.padded { cell.trim_matches(' ') } else { cell };
         if !(self.quotes && cell.starts_with('"')) {
             return Value::cell(cell, self.decimal);
@@ -53,22 +60,24 @@ impl Dialect {
 
     /// The values of a row of `text`, from the marks that a [`Scanner`] gave for it.
     pub fn values<'a>(self, text: &'a str, marks: &[u32]) -> impl Iterator<Item = Value<'a>> {
-        marks
-            .array_windows()
-            .map(move |&[start, next]| self.value(&text[start as usize..next as usize - 1]))
+        marks.array_windows().map(move |&[start, next]| self.value(part(text, start, next - 1)))
     }
 
     /// Whether a row is a blank line, or holds only empty cells.
-    #[inline]
+    #[inline(always)]
     pub fn is_blank(self, text: &str, marks: &[u32]) -> bool {
         // Nearly every row shows at its first byte that it is not.
         let first = text.as_bytes().get(marks[0] as usize);
         first.is_none_or(|&byte| byte <= b'"' || byte == self.delimiter)
-            && self.values(text, marks).all(|value| value.text.trim_ascii().is_empty())
+            && self.are_all_empty(text, marks)
+    }
+
+    fn are_all_empty(self, text: &str, marks: &[u32]) -> bool {
+        self.values(text, marks).all(|value| value.text.trim_ascii().is_empty())
     }
 
     /// Checks that a row has `width` cells. Further ones may follow if they are empty.
-    #[inline]
+    #[inline(always)]
     pub fn fit(self, text: &str, marks: &[u32], width: usize) -> Result<(), Fault> {
         let cells = marks.len() - 1;
         match cells == width || (cells > width && self.is_blank(text, &marks[width..])) {

@@ -94,7 +94,7 @@ impl<'a> Scanner<'a> {
 
     /// The next row, taking the text as complete. It appends to `marks` where each cell starts, and
     /// then where one more would.
-    #[inline]
+    #[inline(always)]
     pub fn next_row(&mut self, marks: &mut Vec<u32>) -> Option<CsvRow> {
         if self.next >= self.bytes.len() {
             return None;

@@ -57,6 +57,20 @@ impl<T: Item> Emitter<T> {
         self.batch.push(item, Some(&Stamp { time, origin }));
     }
 
+    /// [`emit_from`](Self::emit_from) for many items, each with the next of `stamps`.
+    #[inline]
+    pub fn extend_from(
+        &mut self,
+        stamps: impl IntoIterator<Item = (Origin, Time)>,
+        items: impl IntoIterator<Item = T>,
+    ) {
+        self.batch.arrival = Time::now();
+        self.batch.stamp_the_rest();
+        self.batch.items.extend(items);
+        self.batch.stamps.extend(stamps.into_iter().map(|(origin, time)| Stamp { time, origin }));
+        self.batch.stamp_the_rest();
+    }
+
     /// Makes a dead letter of input that could not be decoded.
     pub fn reject(&mut self, text: &str, origin: Option<Origin>, reason: impl std::fmt::Display) {
         self.rejected.push(Letter::of_text(text, origin, reason.to_string()));

@@ -59,7 +59,7 @@ impl<T: 'static> Batch<T> {
     }
 
     #[cold]
-    fn stamp_the_rest(&mut self) {
+    pub fn stamp_the_rest(&mut self) {
         self.stamps.resize(self.items.len(), Stamp::at(self.arrival));
     }
 
@@ -123,7 +123,10 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
     }
 
     fn clear(&mut self) {
-        self.items.clear();
+        match (&mut self.items as &mut dyn Any).downcast_mut() {
+            Some(records) => Record::drop_all(records),
+            None => self.items.clear(),
+        }
         self.stamps.clear();
         self.hashes.clear();
     }

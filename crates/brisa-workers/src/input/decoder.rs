@@ -23,16 +23,18 @@ pub(crate) struct Decoded {
     pub lines_before: Option<u64>,
     pub lines: u32,
     pub bytes_done: u64,
-    pub rows: Vec<Row>,
+    pub good: Good,
     /// In the order of their lines.
     pub bad: Vec<Bad>,
 }
 
-pub(crate) struct Row {
-    pub record: Record,
-    pub line: u32,
-    /// Set if the input has a `time`.
-    pub time: Time,
+/// Records, with a column for what goes with each.
+#[derive(Default)]
+pub(crate) struct Good {
+    pub records: Vec<Record>,
+    pub lines: Vec<u32>,
+    /// Empty unless the input has a `time`.
+    pub times: Vec<Time>,
 }
 
 pub(crate) struct Bad {
@@ -124,14 +126,9 @@ impl Decoder {
                 (Rows::default(), 1)
             }
         };
-        let Ledger { lines: row_lines, mut bad } = ledger;
-        let mut rows = Vec::from_iter(rows.finish().zip(row_lines).map(|(record, line)| Row {
-            record,
-            line,
-            time: Time::MIN,
-        }));
-        self.refiner.refine(&mut rows, &mut bad);
-        Ok(Decoded { file, lines_before, lines, bytes_done, rows, bad })
+        let mut good = Good { records: rows.finish(), lines: ledger.lines, times: Vec::new() };
+        self.refiner.refine(&mut good, &mut ledger.bad);
+        Ok(Decoded { file, lines_before, lines, bytes_done, good, bad: ledger.bad })
     }
 
     fn text(&mut self, chunk: Chunk, format: &RowFormat, ledger: &mut Ledger) -> (Rows, u32) {

@@ -10,6 +10,7 @@ mod refine;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
 use brisa_nio::Name;
@@ -17,7 +18,7 @@ use brisa_record::time::TimeFormat;
 use brisa_record::{Decimal, Field};
 use brisa_runtime::Declaration;
 use brisa_topology::list_fields;
-pub(crate) use decoder::{Bad, Decoded, Decoder, Failure, Original, Row};
+pub(crate) use decoder::{Bad, Decoded, Decoder, Failure, Good, Original};
 pub(crate) use refine::FieldType;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -37,6 +38,7 @@ pub(crate) struct Input {
     pub types: BTreeMap<String, FieldType>,
     pub missing: Vec<String>,
     pub time: Option<(Field, TimeFormat)>,
+    pub max_ahead: Option<Duration>,
 }
 
 impl Input {

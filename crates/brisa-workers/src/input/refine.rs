@@ -7,7 +7,7 @@ use brisa_runtime::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Bad, Input, Original, Row};
+use super::{Bad, Good, Input, Original};
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -62,23 +62,33 @@ impl Refiner {
     }
 
     /// Moves the rows that cannot be refined to `bad`.
-    pub fn refine(&self, rows: &mut Vec<Row>, bad: &mut Vec<Bad>) {
+    pub fn refine(&self, good: &mut Good, bad: &mut Vec<Bad>) {
         let changes = !(self.types.is_empty() && self.input.missing.is_empty());
         if !changes && self.time.is_none() {
             return;
         }
-        rows.retain_mut(|row| {
-            let changed = if changes { self.change(&mut row.record) } else { Ok(()) };
-            let outcome = changed.and_then(|()| self.time(&row.record)).map(|time| row.time = time);
-            let refuse = |reason| {
-                bad.push(Bad {
-                    line: row.line,
-                    original: Original::Record(row.record.share()),
-                    reason,
-                })
-            };
-            outcome.map_err(refuse).is_ok()
-        });
+        let latest = self.input.max_ahead.map_or(Time::MAX, |ahead| Time::now() + ahead);
+        let (Good { records, lines, times }, mut kept) = (good, 0);
+        times.reserve(records.len());
+        for index in 0..records.len() {
+            let (record, line) = (&mut records[index], lines[index]);
+            let changed = if changes { self.change(record) } else { Ok(()) };
+            match changed.and_then(|()| self.time(record, latest)) {
+                Ok(time) => {
+                    times.extend(time);
+                    if kept < index {
+                        records.swap(kept, index);
+                        lines[kept] = line;
+                    }
+                    kept += 1;
+                }
+                Err(reason) => {
+                    bad.push(Bad { line, original: Original::Record(record.share()), reason })
+                }
+            }
+        }
+        records.truncate(kept);
+        lines.truncate(kept);
         bad.sort_by_key(|bad| bad.line);
     }
 
@@ -104,12 +114,16 @@ impl Refiner {
     }
 
     #[inline]
-    fn time(&self, record: &Record) -> Result<Time, String> {
+    fn time(&self, record: &Record, latest: Time) -> Result<Option<Time>, String> {
         let (Some(field), Some((_, format))) = (&self.time, &self.input.time) else {
-            return Ok(Time::MIN);
+            return Ok(None);
         };
         match format.read(field.get(record).unwrap_or(Value::NULL)) {
-            Ok(Some(nanos)) => Ok(Time::from_nanos(nanos)),
+            Ok(Some(nanos)) if nanos <= latest.as_nanos() => Ok(Some(Time::from_nanos(nanos))),
+            Ok(Some(nanos)) => Err(format!(
+                "its time, {}, is more than `max_ahead` past the present",
+                Time::from_nanos(nanos)
+            )),
             Ok(None) => Err(format!("its time, the field `{}`, is missing", field.name())),
             Err(error) => Err(format!("field `{}`: {error}", field.name())),
         }
