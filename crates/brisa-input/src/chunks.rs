@@ -10,8 +10,8 @@ use memchr::{memchr, memchr2, memrchr2};
 use crate::source::Source;
 use crate::text::Chunk;
 
-/// With its index and its records, a chunk stays within a core's cache.
-const CHUNK_BYTES: usize = 192 << 10;
+/// With its index and its records, a chunk about fills a core's cache. Each one wakes some threads.
+const CHUNK_BYTES: usize = 384 << 10;
 
 /// The chunks of one input. A byte order mark is dropped, and gzip is unpacked.
 pub struct Chunks {

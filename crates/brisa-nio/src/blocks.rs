@@ -8,8 +8,8 @@ use brisa_input::{Source, is_standard_stream};
 
 use crate::name::Name;
 
-/// A block stays within a core's cache, with what is made of it.
-const BLOCK_BYTES: usize = 256 << 10;
+/// Each block wakes a thread, which for less than this costs as much as reading it.
+const BLOCK_BYTES: usize = 2 << 20;
 
 /// The blocks of one input.
 pub struct Blocks {
@@ -111,7 +111,7 @@ impl Blocks {
     }
 
     /// The next rows that are at hand.
-    pub fn next_block(&mut self) -> io::Result<Option<Block>> {
+    pub(crate) fn next_block(&mut self) -> io::Result<Option<Block>> {
         self.next_rows(1, Self::rows_for(self.row_bytes))
     }
 

@@ -11,6 +11,7 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use crate::block::{Block, RowIndex};
 use crate::error::DecodeError;
 use crate::rows::Rows;
+use crate::search::has_any;
 use crate::shape::{Shape, Syntax};
 
 /// Rows that each have names of their own must not fill the memory.
@@ -88,7 +89,10 @@ impl Rows {
 #[inline]
 fn index_like(block: &mut Block, model: RowIndex, range: Range<usize>) -> Option<()> {
     let shape = &block.shapes[model.shape as usize];
-    let (text, marks) = (&block.text.as_bytes()[..range.end], &mut block.marks);
+    // The parser reads 16 bytes at a time only while there are so many. A value that does run past
+    // the line's end fails the last test.
+    let (text, marks) =
+        (&block.text.as_bytes()[..block.text.len().min(range.end + 16)], &mut block.marks);
     if !matches!(shape.syntax, Syntax::Json) {
         return None;
     }
@@ -107,7 +111,12 @@ fn index_like(block: &mut Block, model: RowIndex, range: Range<usize>) -> Option
         let mut parser = Jiter::new(&text[at..]);
         let peek = parser.peek().ok()?;
         let start = at + parser.current_index();
-        parser.known_skip(peek).ok()?;
+        // The general skip prepares for nesting first, which takes as long as a short value does.
+        match peek {
+            Peek::String => parser.known_bytes().map(drop).ok()?,
+            _ if peek.is_num() => parser.known_number_bytes(peek).map(drop).ok()?,
+            _ => parser.known_skip(peek).ok()?,
+        }
         at += parser.current_index();
         (*own, after_value) = ([start as u32, at as u32], value[1]);
     }
@@ -179,11 +188,9 @@ pub(crate) fn elements(array: &str) -> impl Iterator<Item = &str> {
     })
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
-    let needs_escape = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    // Without an early exit, the test is vectorized.
-    if text.bytes().fold(false, |any, byte| any | needs_escape(byte)) {
+    if has_any(text.as_bytes(), *b"\"\\", b' ') {
         return serde_json::to_writer(out, text).expect("a string can be written to memory");
     }
     out.reserve(text.len() + 2);

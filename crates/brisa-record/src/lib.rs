@@ -6,6 +6,7 @@
 mod block;
 pub mod csv;
 mod deserialize;
+mod digits;
 mod error;
 mod field;
 mod json;
@@ -15,6 +16,7 @@ mod owned;
 mod pinning;
 mod record;
 mod rows;
+mod search;
 mod serialize;
 mod shape;
 mod shared;

@@ -5,6 +5,7 @@ use std::fmt;
 use std::hint::select_unpredictable;
 use std::ops::RangeInclusive;
 
+use crate::digits::{Digits, TENS};
 use crate::value::Value;
 
 /// A number. Integers and floats compare by their exact values.
@@ -26,30 +27,18 @@ impl Number {
         Self::parse_short(text.as_bytes()).or_else(|| Self::parse_any(text))
     }
 
-    /// Up to 15 digits and a point. A float holds those digits exactly, and the power of ten too, so
-    /// one division rounds correctly. Signs and points come in no order, so neither is branched on.
+    /// A float holds 15 digits exactly, and their power of ten too, so one division rounds correctly.
     #[inline(always)]
     fn parse_short(text: &[u8]) -> Option<Self> {
-        const TENS: [f64; 16] =
-            [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7, 1e8, 1e9, 1e10, 1e11, 1e12, 1e13, 1e14, 1e15];
         let is_negative = *text.first()? == b'-';
-        let digits = Some(&text[usize::from(is_negative)..]).filter(|digits| digits.len() <= 15)?;
-        let (mut magnitude, mut points, mut decimals, mut is_valid) = (0, 0, 0, true);
-        for &byte in digits {
-            let (digit, is_point) = (byte.wrapping_sub(b'0'), byte == b'.');
-            magnitude =
-                select_unpredictable(is_point, magnitude, magnitude * 10 + i64::from(digit));
-            is_valid &= (digit <= 9) | is_point;
-            decimals += points;
-            points += usize::from(is_point);
-        }
-        let sign = 1 - 2 * i64::from(is_negative);
-        match points {
-            _ if !is_valid || digits.len() == points => None,
-            0 => Some(Self::Integer((sign * magnitude).into())),
-            1 => Some(Self::Float(magnitude as f64 / TENS[decimals] * sign as f64)),
-            _ => None,
-        }
+        let Digits { value, decimals, .. } = Digits::read(&text[usize::from(is_negative)..])?;
+        Some(match decimals {
+            None => Self::Integer(select_unpredictable(is_negative, -value, value).into()),
+            Some(decimals) => {
+                let magnitude = value as f64 / TENS[decimals] as f64;
+                Self::Float(f64::from_bits(magnitude.to_bits() | u64::from(is_negative) << 63))
+            }
+        })
     }
 
     fn parse_any(text: &str) -> Option<Self> {

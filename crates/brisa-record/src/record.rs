@@ -136,6 +136,23 @@ impl Record {
         self.entries().map(|(_, name, value)| (name, value))
     }
 
+    /// Appends the value of every field to `values`, in order.
+    #[inline]
+    pub fn append_values<'a>(&'a self, values: &mut Vec<Value<'a>>) {
+        match self.plain_row() {
+            Some(row) => {
+                (0..row.shape.names.len()).for_each(|column| values.push(row.value(column)))
+            }
+            None => values.extend(self.fields().map(|(_, value)| value)),
+        }
+    }
+
+    /// The row, if its columns are just the record's fields.
+    #[inline]
+    fn plain_row(&self) -> Option<Row<'_>> {
+        self.row().filter(|row| self.edits.is_empty() && !row.shape.has_repeats())
+    }
+
     /// Every field, with its column if the row has it.
     #[inline]
     fn entries(&self) -> impl Iterator<Item = (Option<usize>, &str, Value<'_>)> {
@@ -177,6 +194,15 @@ impl Record {
         let keys = match self.row() {
             Some(row) if self.edits.is_empty() && matches!(row.shape.syntax, Syntax::Json) => {
                 return out.extend_from_slice(row.source().as_bytes());
+            }
+            Some(row) if self.plain_row().is_some() && !row.shape.names.is_empty() => {
+                let mut before = b'{';
+                for (column, key) in row.shape.json_keys().iter().enumerate() {
+                    out.push(std::mem::replace(&mut before, b','));
+                    out.extend_from_slice(key);
+                    row.value(column).write_json(out);
+                }
+                return out.push(b'}');
             }
             row => row.map_or(&[][..], |row| row.shape.json_keys()),
         };

@@ -30,6 +30,11 @@ impl Rows {
         Self { block: Block { text, ..Block::default() }, ..Self::default() }
     }
 
+    /// Makes room for so many rows.
+    pub fn reserve(&mut self, rows: usize) {
+        self.rows.reserve(rows);
+    }
+
     /// The chunk.
     pub fn text(&self) -> &str {
         &self.block.text
@@ -93,6 +98,12 @@ impl Rows {
 
     pub(crate) fn place_of(&mut self, shape: &Arc<Shape>) -> u32 {
         *self.shapes.entry(shape.id).or_insert_with(|| {
+            if self.block.shapes.is_empty() {
+                // The rows will most likely all be like the first, and none has more marks than bytes.
+                self.block
+                    .marks
+                    .reserve((self.rows.capacity() * shape.marks()).min(self.block.text.len()));
+            }
             self.block.shapes.push(shape.clone());
             self.block.shapes.len() as u32 - 1
         })

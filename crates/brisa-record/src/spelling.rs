@@ -3,6 +3,8 @@
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 
+use crate::digits::Digits;
+
 /// What is known of a file's decimal mark.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 // It sets the size of a value's kind. A byte that is stored and then moved as a word stalls the core.
@@ -98,8 +100,17 @@ fn respell(text: &str, group: char, mark: char) -> Option<CompactString> {
     is_valid.then(|| plain.collect())
 }
 
-#[inline]
+#[inline(always)]
 pub(crate) fn is_json_number(text: &str) -> bool {
+    let unsigned = &text.as_bytes()[usize::from(text.starts_with('-'))..];
+    match unsigned {
+        [b'0', b'0'..=b'9', ..] | [.., b'.'] => false,
+        [b'0'..=b'9', ..] => Digits::read(unsigned).is_some() || is_long_json_number(text),
+        _ => false,
+    }
+}
+
+fn is_long_json_number(text: &str) -> bool {
     fn after_digits(bytes: &[u8]) -> Option<&[u8]> {
         let count = bytes.iter().take_while(|byte| byte.is_ascii_digit()).count();
         (count > 0).then_some(&bytes[count..])

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json;
 use crate::number::{NotANumber, Number};
+use crate::search::has_any;
 use crate::spelling::{Decimal, Spelling, is_json_number};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,7 +75,7 @@ impl<'a> Value<'a> {
     #[inline(always)]
     pub(crate) fn of_json(json: &'a str) -> Self {
         let (kind, text) = match json.as_bytes()[0] {
-            b'"' if has_backslash(json.as_bytes()) => (Kind::Escaped, json),
+            b'"' if has_any(json.as_bytes(), *b"\\", 0) => (Kind::Escaped, json),
             b'"' => (Kind::Text, &json[1..json.len() - 1]),
             b'[' | b'{' => (Kind::Nested, json),
             b't' | b'f' => (Kind::Boolean, json),
@@ -202,29 +203,43 @@ impl<'a> Value<'a> {
     }
 
     /// The JSON number that a cell stands for, if it takes more than its own text.
-    #[inline]
+    #[inline(always)]
     fn respelled(self) -> Option<CompactString> {
+        let Kind::Cell(decimal) = self.kind else { return None };
+        self.may_be_respelled().then(|| decimal.for_output(self.text))?
+    }
+
+    #[inline(always)]
+    fn may_be_respelled(self) -> bool {
+        matches!(self.kind, Kind::Cell(decimal) if decimal != Decimal::NoComma)
+            && self.text.as_bytes().last().is_some_and(u8::is_ascii_digit)
+            && has_any(self.text.as_bytes(), *b",.", 0)
+    }
+
+    /// The quick part of [`to_text`](Self::to_text), in which what is missing is empty.
+    #[inline(always)]
+    pub(crate) fn plain_cell(self) -> Option<&'a str> {
         match self.kind {
-            Kind::Cell(Decimal::NoComma) => None,
-            Kind::Cell(decimal) if self.text.ends_with(|c: char| c.is_ascii_digit()) => {
-                decimal.for_output(self.text)
-            }
-            _ => None,
+            Kind::Null => Some(""),
+            Kind::Escaped | Kind::Doubled => None,
+            _ => (!self.may_be_respelled()).then_some(self.text),
         }
     }
 
     /// Lends the value as output has it, where a cell is null, a number or a string.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn settled<T>(self, with: impl FnOnce(Value) -> T) -> T {
         let Kind::Cell(decimal) = self.kind else { return with(self) };
-        let (text, respelled) = (self.text, self.respelled());
-        with(match &respelled {
-            Some(text) => Value { kind: Kind::Number, text },
-            None if text.is_empty() => Value::NULL,
-            None if is_json_number(text) && (decimal.trusts_points() || !text.contains('.')) => {
-                Value { kind: Kind::Number, text }
-            }
-            None => Value::text(text),
+        let text = self.text;
+        if self.may_be_respelled()
+            && let Some(text) = &decimal.for_output(text)
+        {
+            return with(Value { kind: Kind::Number, text });
+        }
+        let is_number = is_json_number(text) && (decimal.trusts_points() || !text.contains('.'));
+        with(match text {
+            "" => Value::NULL,
+            _ => Value { kind: if is_number { Kind::Number } else { Kind::Text }, text },
         })
     }
 
@@ -250,13 +265,16 @@ impl<'a> Value<'a> {
     }
 
     /// Appends its JSON to `out`.
-    #[inline]
+    #[inline(always)]
     pub fn write_json(self, out: &mut Vec<u8>) {
-        self.settled(|value| match value.kind {
-            Kind::Text => json::write_string(value.text, out),
-            Kind::Doubled => json::write_string(&value.to_text(), out),
-            _ => out.extend_from_slice(value.text.as_bytes()),
-        });
+        self.settled(
+            #[inline(always)]
+            |value| match value.kind {
+                Kind::Text => json::write_string(value.text, out),
+                Kind::Doubled => json::write_string(&value.to_text(), out),
+                _ => out.extend_from_slice(value.text.as_bytes()),
+            },
+        );
     }
 
     /// Its start, for a message.
@@ -266,15 +284,6 @@ impl<'a> Value<'a> {
             Some((end, _)) => format!("{}…", &shown[..end]),
             None => shown,
         }
-    }
-}
-
-/// Most strings are too short for a call to pay.
-#[inline(always)]
-fn has_backslash(json: &[u8]) -> bool {
-    match json.len() {
-        ..16 => json.iter().fold(false, |any, &byte| any | (byte == b'\\')),
-        _ => memchr::memchr(b'\\', json).is_some(),
     }
 }
 

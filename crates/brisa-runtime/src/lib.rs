@@ -15,8 +15,9 @@ mod test_kit;
 mod tree;
 
 pub use api::{
-    Call, Context, Declaration, Emitter, Error, Flow, Generator, Input, Item, Items, Key, KeyOf,
-    Keyed, NoKey, Origin, Output, Place, Result, Sink, Source, State, Time, Worker,
+    Call, Context, Declaration, Emitter, Error, Flow, Generator, HeadStart, Input, Item, Items,
+    Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink, Source, State, Time,
+    Worker,
 };
 pub use brisa_topology::TakenFields;
 pub use define::{Definition, Registry};

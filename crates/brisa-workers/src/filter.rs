@@ -34,6 +34,7 @@ impl Worker for Filter {
     type Out = Record;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.pure();
         declare_condition(stage, "where", &self.condition);
         stage.emits_fields(|taken| taken.all.map(<[String]>::to_vec));
     }

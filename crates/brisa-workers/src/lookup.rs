@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::{Delimiter, Format};
-use crate::input::{DecimalMark, Decoder, EncodingName, FieldType, Input};
+use crate::input::{DecimalMark, Decoded, Decoder, EncodingName, FieldType, Input};
 
 /// Reading more than this would hold up the other stages.
 const LARGE_FILE: u64 = 8 << 20;
@@ -84,16 +84,14 @@ impl Lookup {
 
     fn load(&self, place: &Place) -> std::result::Result<Table, String> {
         let input = Arc::new(self.input());
-        let (mut decoder, mut rows, mut lines) = (Decoder::new(input.clone()), Vec::new(), 0);
+        let (mut decoder, mut rows) = (Decoder::new(input.clone()), Vec::new());
         for job in input.jobs(place.clone(), 0) {
-            let chunk = decoder.decode(job).map_err(|failure| failure.describe(lines))?;
-            lines = chunk.lines_before.unwrap_or(lines);
-            let at = |line: u32| (chunk.file.clone(), lines + u64::from(line) + 1);
-            if let Some(bad) = chunk.bad.first() {
-                return Err(format!("{}:{}: {}", chunk.file.name, at(bad.line).1, bad.reason));
+            let Decoded { file, lines, good, bad, .. } = decoder.decode(job)?;
+            let at = |line: u32| (file.clone(), lines.start + u64::from(line));
+            if let Some(bad) = bad.first() {
+                return Err(format!("{}:{}: {}", file.name, at(bad.line).1, bad.reason));
             }
-            rows.extend(chunk.good.lines.into_iter().map(at).zip(chunk.good.records));
-            lines += u64::from(chunk.lines);
+            rows.extend(good.lines.into_iter().map(at).zip(good.records));
         }
         let records = || rows.iter().map(|(_, record)| record);
         let mut shape = None;
@@ -151,6 +149,7 @@ impl Worker for Lookup {
     type Out = Record;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.pure();
         self.on.keys().for_each(|field| stage.needs_field("on", field));
         if self.on.is_empty() {
             stage.refuse("on", "it names no field; write { field = \"column\" }");

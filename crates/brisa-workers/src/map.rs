@@ -34,6 +34,7 @@ impl Worker for Map {
     type Out = Record;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.pure();
         self.set
             .values()
             .flat_map(Expression::fields)

@@ -63,4 +63,5 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 #[doc = include_str!("../../../README.md")]
 #[doc = include_str!("../../../docs/topologies.md")]
 #[doc = include_str!("../../../docs/workers.md")]
+#[doc = include_str!("../../../docs/nio.md")]
 struct Manual;

@@ -10,6 +10,7 @@ pub use writer::CellWriter;
 
 use crate::block::{Block, RowIndex, part};
 use crate::rows::Rows;
+use crate::search::has_any;
 use crate::shape::{Shape, Syntax};
 use crate::spelling::Decimal;
 use crate::value::{Kind, Value};
@@ -54,7 +55,7 @@ impl Dialect {
         }
         let inside = cell[1..].trim_end_matches(' ');
         let text = inside.strip_suffix('"').unwrap_or(inside);
-        let is_plain = !text.as_bytes().contains(&b'"');
+        let is_plain = !has_any(text.as_bytes(), *b"\"", 0);
         Value { kind: if is_plain { Kind::Cell(self.decimal) } else { Kind::Doubled }, text }
     }
 
@@ -99,7 +100,7 @@ impl Rows {
         let Block { text, marks, .. } = &mut self.block;
         let mut scanner = Scanner::new(text.as_bytes(), dialect);
         let mut first_mark = marks.len();
-        marks.reserve(text.len() / 8);
+
         while let Some(mut row) = scanner.next_row(marks) {
             if row.fault.is_some() || !dialect.is_blank(text, &marks[first_mark..]) {
                 row.fault =

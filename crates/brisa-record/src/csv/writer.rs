@@ -1,6 +1,8 @@
 //! Writes CSV cells.
 
 use super::DELIMITERS;
+use crate::digits::Digits;
+use crate::search::has_any;
 use crate::spelling::Decimal;
 use crate::value::Value;
 
@@ -45,31 +47,31 @@ impl CellWriter {
         also_quoted: [u8; N],
         out: &mut Vec<u8>,
     ) {
-        let (start, delimiter) = (out.len(), self.delimiter);
-        let is_special = |byte: u8| {
-            (byte == delimiter)
-                | (byte == b'"')
-                | (byte == b'\n')
-                | (byte == b'\r')
-                | also_quoted.contains(&byte)
+        let start = out.len();
+        let special = [self.delimiter, b'"', b'\n', b'\r'];
+        let needs_quotes = |text: &str| {
+            has_any(text.as_bytes(), special, 0)
+                || (N > 0 && has_any(text.as_bytes(), also_quoted, 0))
         };
         for value in values {
-            let text = if value.is_null() { "".into() } else { value.to_text() };
-            let is_formula = self.escape_formulas && is_formula(&text);
-            // Without an early exit, the test is vectorized.
-            if is_formula || text.bytes().fold(false, |any, byte| any | is_special(byte)) {
-                self.unusual(&text, is_formula, text.bytes().any(is_special), out);
-            } else {
-                out.extend_from_slice(text.as_bytes());
+            match value.plain_cell() {
+                Some(text) if !(needs_quotes(text) || may_be_formula(text)) => {
+                    out.extend_from_slice(text.as_bytes())
+                }
+                _ => {
+                    let text = value.to_text();
+                    self.unusual(&text, needs_quotes(&text), out);
+                }
             }
-            out.push(delimiter);
+            out.push(self.delimiter);
         }
         out.truncate(start.max(out.len().saturating_sub(1)));
         // A row of one empty cell is not a blank line.
         out.extend_from_slice(if out.len() == start { b"\"\"\n" } else { b"\n" });
     }
 
-    fn unusual(&mut self, text: &str, is_formula: bool, is_quoted: bool, out: &mut Vec<u8>) {
+    fn unusual(&mut self, text: &str, is_quoted: bool, out: &mut Vec<u8>) {
+        let is_formula = self.escape_formulas && is_formula(text);
         self.escaped += u64::from(is_formula);
         out.extend(is_quoted.then_some(b'"'));
         out.extend(is_formula.then_some(b'\''));
@@ -81,8 +83,16 @@ impl CellWriter {
     }
 }
 
+#[inline(always)]
+fn may_be_formula(text: &str) -> bool {
+    match text.as_bytes() {
+        [b'-', unsigned @ ..] => Digits::read(unsigned).is_none(),
+        [first, ..] => matches!(first, 0..=b' ' | b'=' | b'@' | b'+'),
+        [] => false,
+    }
+}
+
 /// Spreadsheets may pass over leading white space before they look.
-#[inline]
 fn is_formula(text: &str) -> bool {
     match text.trim_ascii_start().as_bytes() {
         [b'=' | b'@', _, ..] => true,

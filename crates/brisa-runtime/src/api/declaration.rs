@@ -18,6 +18,7 @@ pub struct Declaration<W> {
     pub(crate) refusals: Vec<(String, String)>,
     pub(crate) blocking: bool,
     pub(crate) endless: bool,
+    pub(crate) pure: bool,
     pub(crate) pauses_at: Pause,
     pub(crate) inputs: Vec<DeclaredInput<W>>,
     pub(crate) outputs: Vec<NamedPort>,
@@ -31,6 +32,7 @@ impl<W> Declaration<W> {
             refusals: Vec::new(),
             blocking: false,
             endless: false,
+            pure: false,
             pauses_at: Pause::Generators,
             inputs: Vec::new(),
             outputs: Vec::new(),
@@ -135,6 +137,13 @@ impl<W: Worker> Declaration<W> {
     pub fn stateless(&mut self) {
         assert!(size_of::<W::State>() == 0, "a stateless worker's `State` is `()`");
         self.signature.scope = Scope::Stateless;
+    }
+
+    /// It emits at most one item for each, which depends on that item alone, and it has no other
+    /// effect. So copies of it may run on the threads of a `read` just before it, and it may be given
+    /// an item twice.
+    pub fn pure(&mut self) {
+        self.pure = true;
     }
 
     /// It has a further output, which the topology must wire.

@@ -1,6 +1,6 @@
 //! The batch that a generator is filling.
 
-use super::{Item, Origin, Place, Source, Time};
+use super::{Item, Origin, Parcel, Place, Source, Time};
 use crate::dead_letters::Letter;
 use crate::flow::{Batch, Stamp};
 
@@ -13,13 +13,24 @@ pub struct Emitter<T> {
     pub(crate) progress: Option<(u64, u64)>,
     /// How many items earlier batches held.
     pub(crate) delivered: u64,
+    /// Those of a parcel that has had a head start.
+    pub(crate) counts_ahead: Vec<u64>,
     place: Place,
 }
 
 impl<T: Item> Emitter<T> {
     pub(crate) fn new(batch: Batch<T>, place: Place) -> Self {
         let (rejected, watermark) = (Vec::new(), Time::MIN);
-        Self { batch, limit: 1, rejected, watermark, progress: None, delivered: 0, place }
+        Self {
+            batch,
+            limit: 1,
+            rejected,
+            watermark,
+            progress: None,
+            delivered: 0,
+            counts_ahead: Vec::new(),
+            place,
+        }
     }
 
     /// How many more items the targets want in this batch. It is at least 1 as a call begins, and
@@ -57,18 +68,21 @@ impl<T: Item> Emitter<T> {
         self.batch.push(item, Some(&Stamp { time, origin }));
     }
 
-    /// [`emit_from`](Self::emit_from) for many items, each with the next of `stamps`.
-    #[inline]
-    pub fn extend_from(
-        &mut self,
-        stamps: impl IntoIterator<Item = (Origin, Time)>,
-        items: impl IntoIterator<Item = T>,
-    ) {
-        self.batch.arrival = Time::now();
-        self.batch.stamp_the_rest();
-        self.batch.items.extend(items);
-        self.batch.stamps.extend(stamps.into_iter().map(|(origin, time)| Stamp { time, origin }));
-        self.batch.stamp_the_rest();
+    /// Emits up to `count` of the parcel's items. A call that does so emits nothing else.
+    ///
+    /// # Panics
+    /// If it has.
+    pub fn unpack(&mut self, parcel: &mut Parcel<T>, count: usize) {
+        assert!(self.batch.items.is_empty(), "a parcel's items make a batch of their own");
+        if count >= parcel.len() {
+            self.batch.items = std::mem::take(&mut parcel.items).collect();
+            self.batch.stamps = std::mem::take(&mut parcel.stamps).collect();
+        } else {
+            self.batch.items.extend(parcel.items.by_ref().take(count));
+            self.batch.stamps.extend(parcel.stamps.by_ref().take(count));
+        }
+        self.batch.stages_ahead = parcel.stages_ahead;
+        self.counts_ahead.append(&mut parcel.counts);
     }
 
     /// Makes a dead letter of input that could not be decoded.

@@ -2,15 +2,15 @@
 
 use std::any::Any;
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use brisa_record::Field;
 use parking_lot::Mutex;
 
-use super::{Result, Source};
+use super::{PureStage, Result, Source};
 
 /// A worker's stage, and its position in it.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Place {
     pub(crate) stage: Arc<str>,
     pub(crate) index: usize,
@@ -27,8 +27,10 @@ pub struct Place {
 }
 
 /// What the workers of one stage have together.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub(crate) struct Common {
+    /// For a generator, those that may run on its threads.
+    pub pure_stages: OnceLock<Arc<[PureStage]>>,
     pub tallies: Mutex<Vec<(&'static str, u64)>>,
     shared: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
@@ -118,5 +120,11 @@ impl fmt::Display for Place {
             write!(f, "worker {} of ", self.index)?;
         }
         write!(f, "stage `{}`", self.stage)
+    }
+}
+
+impl fmt::Debug for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
     }
 }

@@ -23,7 +23,7 @@ pub(crate) type Factory<W> = Arc<dyn Fn() -> W + Send + Sync>;
 type Checked<T> = Result<T, Vec<Problem>>;
 type Configure<T> = Box<dyn Fn(&Config) -> Checked<T> + Send + Sync>;
 type BuildTask = Box<dyn Fn(Arc<Slot>, Outlets) -> Arc<dyn Task> + Send + Sync>;
-type BuildMachine<Extra> = Box<dyn Fn(Place, Extra) -> Box<dyn Machine> + Send + Sync>;
+pub(crate) type BuildMachine<Extra> = Arc<dyn Fn(Place, Extra) -> Box<dyn Machine> + Send + Sync>;
 
 /// A configured worker, ready to be wired and started. It is public only for [`Role`]'s sake.
 pub struct Plan {
@@ -34,6 +34,7 @@ pub struct Plan {
     pub(crate) outputs: Vec<NamedPort>,
     pub(crate) blocking: bool,
     pub(crate) endless: bool,
+    pub(crate) pure: bool,
     pub(crate) pauses_at: Pause,
     pub(crate) build: Build,
 }
@@ -54,8 +55,16 @@ pub(crate) struct Combining {
 
 impl Plan {
     pub(super) fn new<W>(stage: Declaration<W>, inputs: Vec<NamedPort>, build: Build) -> Self {
-        let Declaration { mut signature, refusals, outputs, blocking, endless, pauses_at, .. } =
-            stage;
+        let Declaration {
+            mut signature,
+            refusals,
+            outputs,
+            blocking,
+            endless,
+            pure,
+            pauses_at,
+            ..
+        } = stage;
         let named = |name: &str| (!name.is_empty()).then(|| name.to_owned());
         for (name, port) in &inputs {
             signature.inputs.push(InputPort {
@@ -67,7 +76,7 @@ impl Plan {
         for (name, port) in &outputs {
             signature.outputs.push(OutputPort { name: named(name), item: port.shape() });
         }
-        Self { signature, refusals, inputs, outputs, blocking, endless, pauses_at, build }
+        Self { signature, refusals, inputs, outputs, blocking, endless, pure, pauses_at, build }
     }
 }
 

@@ -6,7 +6,7 @@ mod probe;
 mod registry;
 mod roles;
 
-pub(crate) use definition::{Build, Combining, Factory, Plan};
+pub(crate) use definition::{Build, BuildMachine, Combining, Factory, Plan};
 pub use definition::{Definition, Draft};
 pub(crate) use item_type::{ItemType, NamedPort, Port, Wire};
 pub use probe::Fallback;

@@ -83,10 +83,10 @@ impl<W: Worker> Role<AsWorker> for W {
             let build = move |place, (unwired, siblings)| -> Box<dyn Machine> {
                 Box::new(Combiner::new(keeper(place, Hashing::default()), unwired, siblings))
             };
-            Combining { parts: Box::new(parts_of::<W>()), build: Box::new(build) }
+            Combining { parts: Box::new(parts_of::<W>()), build: Arc::new(build) }
         });
         let build = move |place, hashing| Box::new(keeper(place, hashing)) as Box<dyn Machine>;
-        Plan::new(stage, ports, Build::Worker(Box::new(build), combining))
+        Plan::new(stage, ports, Build::Worker(Arc::new(build), combining))
     }
 }
 

@@ -30,7 +30,7 @@ impl Audit {
 
     /// Fails if a CSV file's header lacks one.
     pub fn inspect(&self, work: &Work) -> Result<(), String> {
-        let applies = work.input == 0 && !self.needed.is_empty();
+        let applies = work.input == 0 && work.batch.stages_ahead() == 0 && !self.needed.is_empty();
         let Some(batch) = work.batch.downcast::<Record>().filter(|_| applies) else {
             return Ok(());
         };

@@ -33,18 +33,33 @@ pub(crate) struct Batch<T> {
     pub arrival: Time,
     /// About how many bytes an item holds.
     pub weight: usize,
+    /// How many of the next stages have handled the items already, and only pass them on.
+    pub stages_ahead: usize,
     pub render: Render<T>,
 }
 
 impl<T: 'static> Batch<T> {
     pub fn new(render: Render<T>) -> Self {
         let (items, stamps, hashes) = Default::default();
-        Self { items, stamps, hashes, arrival: Time::MIN, weight: size_of::<T>(), render }
+        Self {
+            items,
+            stamps,
+            hashes,
+            arrival: Time::MIN,
+            weight: size_of::<T>(),
+            stages_ahead: 0,
+            render,
+        }
     }
 
     /// An empty batch for some of this one's items.
     pub fn like(&self) -> Self {
-        Self { arrival: self.arrival, weight: self.weight, ..Self::new(self.render) }
+        Self {
+            arrival: self.arrival,
+            weight: self.weight,
+            stages_ahead: self.stages_ahead,
+            ..Self::new(self.render)
+        }
     }
 
     #[inline(always)]
@@ -59,7 +74,7 @@ impl<T: 'static> Batch<T> {
     }
 
     #[cold]
-    pub fn stamp_the_rest(&mut self) {
+    fn stamp_the_rest(&mut self) {
         self.stamps.resize(self.items.len(), Stamp::at(self.arrival));
     }
 
@@ -94,10 +109,18 @@ impl<T: 'static> Batch<T> {
     }
 }
 
+/// Lets records go of input that they hardly use.
+pub(crate) fn compact<T: 'static>(items: &mut Vec<T>) {
+    if let Some(records) = (items as &mut dyn Any).downcast_mut::<Vec<Record>>() {
+        Record::compact(records);
+    }
+}
+
 /// A batch as queues see it. Its consumer downcasts it once.
 pub(crate) trait AnyBatch: Any + Send + Sync {
     fn len(&self) -> usize;
     fn arrival(&self) -> Time;
+    fn stages_ahead(&self) -> usize;
     /// The memory that the items keep alive.
     fn bytes(&self) -> usize;
     fn clear(&mut self);
@@ -111,6 +134,10 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
 
     fn arrival(&self) -> Time {
         self.arrival
+    }
+
+    fn stages_ahead(&self) -> usize {
+        self.stages_ahead
     }
 
     fn bytes(&self) -> usize {

@@ -49,6 +49,11 @@ impl<T: Send + Sync + 'static> Outlet<T> {
         }
     }
 
+    /// One that goes nowhere and is never full, for its buffer to be taken.
+    pub fn gathering(item: &ItemType<T>) -> Self {
+        Self { limit: usize::MAX, ..Self::new("", item, Vec::new()) }
+    }
+
     pub fn limit(&self) -> usize {
         self.limit
     }
@@ -86,6 +91,8 @@ pub(crate) trait AnyOutlet: Any + Send {
     /// Sets the time of the unstamped items that follow.
     fn begin(&mut self, arrival: Time);
     fn send(&mut self);
+    /// Takes the items of a batch that this worker has handled already. The outlet is empty.
+    fn pass_on(&mut self, batch: &mut dyn AnyBatch);
     /// How long the slowest target will need for the items that came since the last call.
     fn take_cost(&mut self) -> Duration;
     fn signal(&self, signal: Signal);
@@ -128,10 +135,18 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
             }
             None => self.buffer.clear(),
         }
+        self.buffer.stages_ahead = 0;
         let links = || self.wires.iter().map(|(_, link)| link);
         let appetites = links().map(|link| link.appetite(self.buffer.weight));
         self.limit = appetites.min().unwrap_or(UNWIRED_LIMIT);
         self.item_cost = links().map(Link::item_cost).fold(0.0, f64::max);
+    }
+
+    fn pass_on(&mut self, batch: &mut dyn AnyBatch) {
+        let batch = batch.typed_mut::<T>().expect("a pure stage gives the type that it takes");
+        std::mem::swap(&mut self.buffer.items, &mut batch.items);
+        std::mem::swap(&mut self.buffer.stamps, &mut batch.stamps);
+        self.buffer.stages_ahead = batch.stages_ahead - 1;
     }
 
     fn take_cost(&mut self) -> Duration {
@@ -204,6 +219,13 @@ impl Outlets {
             outlet.send();
         }
         self.held_since = None;
+    }
+
+    /// Sends a batch that this worker has handled already, apart from all else, and leaves it empty.
+    pub fn pass_on(&mut self, batch: &mut dyn AnyBatch) {
+        self.send();
+        self.list[0].pass_on(batch);
+        self.send();
     }
 
     /// Sends if a batch is full, or an item has been held for long.

@@ -3,13 +3,10 @@
 //! That thread has their memory in its cache. Sending them back to be refilled by their sender
 //! would move every cache line between cores twice.
 
-use std::any::Any;
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use brisa_record::Record;
-
-use super::{AnyBatch, Batch};
+use super::{AnyBatch, Batch, compact};
 
 const MOST_SPARES: usize = 16;
 const LARGEST_SPARE: usize = 512 << 10;
@@ -21,9 +18,7 @@ thread_local! {
 
 /// Takes the contents of `batch`, and leaves it empty with memory for about as many items.
 pub(super) fn pack<T: Send + Sync + 'static>(batch: &mut Batch<T>) -> Arc<dyn AnyBatch> {
-    if let Some(records) = (&mut batch.items as &mut dyn Any).downcast_mut::<Vec<Record>>() {
-        Record::compact(records);
-    }
+    compact(&mut batch.items);
     // A queue is charged for memory that a batch does not use, so a spare must not be far too large.
     let suits = |spare: &Arc<dyn AnyBatch>| {
         spare.downcast::<T>().is_some_and(|spare| spare.items.capacity() <= 4 * batch.items.len())

@@ -145,6 +145,11 @@ impl<W: Worker> Machine for Keeper<W> {
         most: usize,
         env: &mut Env,
     ) -> std::result::Result<(), Mishap> {
+        if work.batch.stages_ahead() > 0 {
+            env.handled += work.remaining() as u64;
+            env.outlets.pass_on(Arc::get_mut(&mut work.batch).expect("it had one target"));
+            return Ok(());
+        }
         env.moment.arrival = work.batch.arrival();
         if work.cursor == 0 {
             self.spare_hashes.clear();

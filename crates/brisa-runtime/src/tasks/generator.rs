@@ -138,6 +138,7 @@ impl<G: Generator> Driver<G> {
         let (out, meter) = (&mut self.out, &self.slot.meter);
         out.rejected.drain(..).for_each(|letter| self.slot.dead_letter(letter));
         let count = out.batch.len() as u64;
+        let passed_over = settle_counts(&self.slot, &std::mem::take(&mut out.counts_ahead));
         if count > 0 {
             out.batch.arrival = Time::now();
             let buffer = &mut self.outlets.main().buffer;
@@ -154,7 +155,8 @@ impl<G: Generator> Driver<G> {
         if let Some(progress) = out.progress.take() {
             *meter.progress.lock() = Some(progress);
         }
-        count
+        out.batch.stages_ahead = 0;
+        count + passed_over
     }
 
     /// Deals with the batch of a call that never returned. With a position, a replacement would make
@@ -177,4 +179,19 @@ impl<G: Generator> Driver<G> {
         self.restart_pause = doubled.min(LONGEST_RESTART_PAUSE);
         trouble.into()
     }
+}
+
+/// Each stage counts the results of a head start as they pass. This adds the items that it took or
+/// gave beyond those, and gives how many the generator did.
+fn settle_counts(generator: &Slot, counts: &[u64]) -> u64 {
+    let (Some(stages), [first, .., last]) = (generator.place.common.pure_stages.get(), counts)
+    else {
+        return 0;
+    };
+    for (stage, [taken, given]) in stages.iter().zip(counts.array_windows()) {
+        stage.slot.meter.handled.add(taken - last);
+        stage.slot.meter.emitted.add(given - last);
+    }
+    generator.meter.emitted.add(first - last);
+    first - last
 }

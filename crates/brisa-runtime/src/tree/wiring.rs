@@ -7,7 +7,7 @@ use brisa_record::Field;
 use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 
 use super::{Board, Stage, Unit};
-use crate::api::Place;
+use crate::api::{Place, PureStage};
 use crate::define::{Build, Combining, Plan, Port, Wire};
 use crate::flow::{Audit, Inbox, Lender, Link, Outlets};
 use crate::machine::PASSED_ON;
@@ -34,6 +34,7 @@ pub(crate) fn wire(
     for index in (0..graph.nodes.len()).rev() {
         wiring.add_tasks(index);
     }
+    (0..graph.nodes.len()).for_each(|index| wiring.offer_head_start(index));
     let stages = graph.nodes.iter().zip(wiring.targets).map(|(node, target)| Stage {
         name: node.name.clone(),
         kind: node.kind,
@@ -185,6 +186,31 @@ impl Wiring<'_> {
                 }
             };
             target.workers.push(Unit { slot, task });
+        }
+    }
+
+    /// Tells a generator of the pure stages that are fused to it, one after the other.
+    fn offer_head_start(&self, generator: usize) {
+        let node = &self.graph.nodes[generator];
+        let item = |node: &Node<Plan>| node.signature.outputs[0].item.id;
+        let next = |&from: &usize| {
+            let mut outgoing = self.graph.edges.iter().filter(|edge| edge.from == from);
+            let to = outgoing.next().filter(|_| outgoing.next().is_none())?.to;
+            let (next, signature) = (&self.graph.nodes[to], &self.graph.nodes[to].signature);
+            let is_plain = signature.inputs.len() == 1 && signature.outputs.len() == 1;
+            let keeps_type =
+                is_plain && signature.inputs[0].item.id == item(node) && item(next) == item(node);
+            (next.resolved.pure && keeps_type && self.targets[to].lending == Lending::Fused)
+                .then_some(to)
+        };
+        if let (Kind::Generating, [slot]) = (node.kind, &self.targets[generator].slots[..]) {
+            let stages = std::iter::successors(next(&generator), next).map(|index| {
+                let Build::Worker(build, _) = &self.graph.nodes[index].resolved.build else {
+                    unreachable!("only workers are fused")
+                };
+                PureStage { slot: self.targets[index].slots[0].clone(), build: build.clone() }
+            });
+            let _ = slot.place.common.pure_stages.set(stages.collect());
         }
     }
 

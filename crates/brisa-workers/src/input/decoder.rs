@@ -2,7 +2,7 @@
 
 use std::io;
 use std::ops::Range;
-use std::path::Path;
+
 use std::sync::Arc;
 
 use brisa_input::{Chunk, Invalid};
@@ -16,12 +16,12 @@ use super::Input;
 use super::jobs::{Content, Job, OpenFile, RowFormat};
 use super::refine::Refiner;
 
-/// The outcome for one chunk. Its lines count from 0, and are rows in a binary file.
+/// The outcome for one chunk. In a binary file, a line is a row.
 pub(crate) struct Decoded {
     pub file: Arc<OpenFile>,
-    /// For a file's first chunk, the lines of its header.
-    pub lines_before: Option<u64>,
-    pub lines: u32,
+    /// Those of the file that it holds. The lines of its rows count from the first of these, as 0.
+    pub lines: Range<u64>,
+    pub arrival: Time,
     pub bytes_done: u64,
     pub good: Good,
     /// In the order of their lines.
@@ -48,31 +48,6 @@ pub(crate) enum Original {
     Record(Record),
 }
 
-/// Why the input cannot be read any further.
-pub(crate) struct Failure {
-    file: String,
-    /// Set within a file. The inner one is set before its first chunk.
-    lines_before: Option<Option<u64>>,
-    error: io::Error,
-}
-
-impl Failure {
-    pub(super) fn opening(path: &Path, error: io::Error) -> Self {
-        Self { file: path.display().to_string(), lines_before: None, error }
-    }
-
-    pub(super) fn within(file: &OpenFile, lines_before: Option<u64>, error: io::Error) -> Self {
-        Self { file: file.name.clone(), lines_before: Some(lines_before), error }
-    }
-
-    /// `lines` is where the last chunk ended.
-    pub fn describe(&self, lines: u64) -> String {
-        let line =
-            self.lines_before.map(|before| format!("line {}: ", before.unwrap_or(lines) + 1));
-        format!("cannot read {}: {}{}", self.file, line.unwrap_or_default(), self.error)
-    }
-}
-
 /// One for each thread.
 #[derive(Clone)]
 pub(crate) struct Decoder {
@@ -81,6 +56,8 @@ pub(crate) struct Decoder {
     refiner: Refiner,
     json_shapes: JsonShapes,
     buffer: Vec<u8>,
+    /// A little more than the last chunk had.
+    usual_rows: usize,
 }
 
 /// The line of each row that has been added, and the rows that were not.
@@ -108,32 +85,38 @@ impl Decoder {
             refiner: Refiner::new(input),
             json_shapes: JsonShapes::default(),
             buffer: Vec::new(),
+            usual_rows: 0,
         }
     }
 
-    pub fn decode(&mut self, job: Result<Job, Failure>) -> Result<Decoded, Failure> {
-        let Job { file, lines_before, bytes_done, content } = job?;
-        let mut ledger = Ledger::default();
-        let (rows, lines) = match (content, &file.rows) {
-            (Content::Text(chunk), format) => self.text(chunk, format, &mut ledger),
+    /// The error is why the input cannot be read any further.
+    pub fn decode(&mut self, job: Result<Job, String>) -> Result<Decoded, String> {
+        let Job { file, relay, arrival, bytes_done, content } = job?;
+        let mut ledger = Ledger { lines: Vec::with_capacity(self.usual_rows), bad: Vec::new() };
+        let indexed = content.and_then(|content| match (content, &file.rows) {
+            (Content::Text(chunk), format) => Ok(self.text(chunk, format, &mut ledger)),
             (Content::Binary(block), RowFormat::Nio(decoder, row_bytes)) => {
-                let decoded = self.binary(&block, decoder.clone(), *row_bytes, &mut ledger);
-                decoded.map_err(|error| Failure::within(&file, lines_before, error))?
+                self.binary(&block, decoder.clone(), *row_bytes, &mut ledger)
             }
             (Content::Binary(_), _) => unreachable!("only NIO is binary"),
             (Content::Partial(reason), _) => {
                 ledger.refuse(0, "", reason);
-                (Rows::default(), 1)
+                Ok((Rows::default(), 1))
             }
-        };
+        });
+        let lines = relay.pass(indexed.as_ref().map_or(0, |(_, lines)| *lines));
+        let (rows, _) = indexed
+            .map_err(|error| format!("cannot read {}: line {}: {error}", file.name, lines.start))?;
+        self.usual_rows = ledger.lines.len() * 9 / 8;
         let mut good = Good { records: rows.finish(), lines: ledger.lines, times: Vec::new() };
         self.refiner.refine(&mut good, &mut ledger.bad);
-        Ok(Decoded { file, lines_before, lines, bytes_done, good, bad: ledger.bad })
+        Ok(Decoded { file, lines, arrival, bytes_done, good, bad: ledger.bad })
     }
 
     fn text(&mut self, chunk: Chunk, format: &RowFormat, ledger: &mut Ledger) -> (Rows, u32) {
         let (text, invalid) = chunk.into_text();
         let mut rows = Rows::new(text);
+        rows.reserve(self.usual_rows);
         let lines = match (format, &self.pattern) {
             (RowFormat::Csv(shape), _) => rows.add_csv(shape, |row, text| {
                 row.fault = invalid.within(&row.range).then_some(Fault::Encoding).or(row.fault);

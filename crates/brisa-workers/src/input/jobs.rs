@@ -1,22 +1,29 @@
 //! Opens the files in turn, and cuts each into chunks.
 
 use std::io;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 
 use brisa_input::{Chunk, Chunks};
 use brisa_nio::{Block, Blocks, Name, RecordDecoder};
 use brisa_record::{Decimal, Shape};
-use brisa_runtime::Place;
+use brisa_runtime::{Place, Source, Time};
 
-use super::{Failure, Input};
+use super::Input;
 use crate::format::Format;
+
+/// Records take several times the bytes of their binary rows.
+const BINARY_CHUNK_BYTES: usize = 96 << 10;
+const MOST_BINARY_ROWS: usize = 4096;
 
 /// A file that is being read.
 pub(crate) struct OpenFile {
     /// Which of the input's files it is.
     pub index: usize,
     pub name: String,
+    pub source: Source,
     pub(super) rows: RowFormat,
 }
 
@@ -29,10 +36,26 @@ pub(super) enum RowFormat {
 
 pub(crate) struct Job {
     pub(super) file: Arc<OpenFile>,
-    /// For a file's first chunk, the lines of its header.
-    pub(super) lines_before: Option<u64>,
+    pub(super) relay: Relay,
+    pub(super) arrival: Time,
     pub(super) bytes_done: u64,
-    pub(super) content: Content,
+    pub(super) content: io::Result<Content>,
+}
+
+/// Hands the line number from chunk to chunk, so that cutting them needs no count of lines.
+pub(super) struct Relay {
+    first_line: Receiver<u64>,
+    next_first_line: SyncSender<u64>,
+}
+
+impl Relay {
+    /// The lines of a chunk that has `count`. It waits until the chunk before has been indexed.
+    pub fn pass(self, count: u32) -> Range<u64> {
+        // Without an answer that one's thread has died, and this chunk is never used.
+        let first = self.first_line.recv().unwrap_or(0);
+        let _ = self.next_first_line.send(first + u64::from(count));
+        first..first + u64::from(count)
+    }
 }
 
 pub(super) enum Content {
@@ -44,7 +67,8 @@ pub(super) enum Content {
 
 enum Cutter {
     Text(Chunks),
-    Binary(Blocks),
+    /// With the rows of a chunk.
+    Binary(Blocks, usize),
     Done(u64),
 }
 
@@ -52,7 +76,8 @@ impl Cutter {
     fn next(&mut self) -> io::Result<Option<Content>> {
         Ok(match self {
             Self::Text(chunks) => chunks.next_chunk()?.map(Content::Text),
-            Self::Binary(blocks) => match (blocks.next_block()?, blocks.partial_row()) {
+            Self::Binary(blocks, rows) => match (blocks.next_rows(1, *rows)?, blocks.partial_row())
+            {
                 (None, Some(reason)) => {
                     *self = Self::Done(blocks.consumed());
                     Some(Content::Partial(reason))
@@ -66,7 +91,7 @@ impl Cutter {
     fn consumed(&self) -> u64 {
         match self {
             Self::Text(chunks) => chunks.source().consumed(),
-            Self::Binary(blocks) => blocks.consumed(),
+            Self::Binary(blocks, _) => blocks.consumed(),
             Self::Done(consumed) => *consumed,
         }
     }
@@ -75,7 +100,7 @@ impl Cutter {
 struct Current {
     file: Arc<OpenFile>,
     cutter: Cutter,
-    lines_before: Option<u64>,
+    next_line: Receiver<u64>,
 }
 
 struct Jobs {
@@ -93,7 +118,7 @@ impl Input {
         self: Arc<Self>,
         place: Place,
         first_file: usize,
-    ) -> impl Iterator<Item = Result<Job, Failure>> + Send {
+    ) -> impl Iterator<Item = Result<Job, String>> + Send {
         let path = self.path.clone();
         let files = self.files().and_then(|files| match files.is_empty() {
             true => Err(io::Error::other("no file matches it")),
@@ -101,44 +126,49 @@ impl Input {
         });
         let jobs =
             files.map(|files| Jobs { input: self, place, files, current: None, bytes_done: 0 });
-        let mut state = Some(jobs.map_err(|error| Failure::opening(&path, error)));
+        let mut state = Some(jobs.map_err(|error| cannot_read(&path, error)));
         std::iter::from_fn(move || {
             let outcome = state.take()?.and_then(|mut jobs| Ok((jobs.next()?, jobs)));
-            outcome.map(|(job, jobs)| job.inspect(|_| state = Some(Ok(jobs)))).transpose()
+            outcome
+                .map(|(job, jobs)| {
+                    job.inspect(|job| state = job.content.is_ok().then_some(Ok(jobs)))
+                })
+                .transpose()
         })
     }
 }
 
 impl Jobs {
-    fn next(&mut self) -> Result<Option<Job>, Failure> {
+    fn next(&mut self) -> Result<Option<Job>, String> {
         loop {
-            if let Some(Current { file, cutter, lines_before }) = &mut self.current {
-                let lines_before = lines_before.take();
-                let content =
-                    cutter.next().map_err(|error| Failure::within(file, lines_before, error))?;
+            if let Some(Current { file, cutter, next_line }) = &mut self.current {
+                let content = cutter.next().transpose();
                 let bytes_done = self.bytes_done + cutter.consumed();
-                match content {
-                    Some(content) => {
-                        return Ok(Some(Job {
-                            file: file.clone(),
-                            lines_before,
-                            bytes_done,
-                            content,
-                        }));
-                    }
-                    None => self.bytes_done = bytes_done,
+                if let Some(content) = content {
+                    let (next_first_line, receiver) = sync_channel(1);
+                    let relay = Relay {
+                        first_line: std::mem::replace(next_line, receiver),
+                        next_first_line,
+                    };
+                    return Ok(Some(Job {
+                        file: file.clone(),
+                        relay,
+                        arrival: Time::now(),
+                        bytes_done,
+                        content,
+                    }));
                 }
+                self.bytes_done = bytes_done;
             }
             let Some((index, path)) = self.files.next() else { return Ok(None) };
-            self.current =
-                self.open(index, &path).map_err(|error| Failure::opening(&path, error))?;
+            self.current = self.open(index, &path).map_err(|error| cannot_read(&path, error))?;
         }
     }
 
     /// `None` for CSV that has not even a header.
     fn open(&self, index: usize, path: &Path) -> io::Result<Option<Current>> {
         let (input, name) = (&self.input, self.input.stored_at(path).display().to_string());
-        let mut lines_before = 0;
+        let mut header_lines = 0;
         let (rows, cutter) = match input.format_of(path).map_err(io::Error::other)? {
             Format::Jsonl => (RowFormat::Jsonl, Cutter::Text(input.open_text(path)?)),
             Format::Text => {
@@ -156,7 +186,10 @@ impl Jobs {
                 let decoder = RecordDecoder::new(&name, &input.nio_fields(&name))?;
                 (
                     RowFormat::Nio(decoder, name.layout.row_bytes()),
-                    Cutter::Binary(Blocks::open(&name)?),
+                    Cutter::Binary(
+                        Blocks::open(&name)?,
+                        (BINARY_CHUNK_BYTES / name.layout.row_bytes()).clamp(1, MOST_BINARY_ROWS),
+                    ),
                 )
             }
             format @ (Format::Csv | Format::Tsv) => {
@@ -171,17 +204,20 @@ impl Jobs {
                         "{name}: {cell:?} is ambiguous as a number, so it is read as text; set `decimal` to \",\" or \".\""
                     );
                 }
-                lines_before = header.lines.into();
+                header_lines = header.lines.into();
                 (
                     RowFormat::Csv(Shape::of_csv(&header.names, header.dialect, &name)),
                     Cutter::Text(chunks),
                 )
             }
         };
-        Ok(Some(Current {
-            file: Arc::new(OpenFile { index, name, rows }),
-            cutter,
-            lines_before: Some(lines_before),
-        }))
+        let (first_line, next_line) = sync_channel(1);
+        let _ = first_line.send(header_lines + 1);
+        let file = Arc::new(OpenFile { index, source: self.place.source(&name), name, rows });
+        Ok(Some(Current { file, cutter, next_line }))
     }
+}
+
+fn cannot_read(path: &Path, error: io::Error) -> String {
+    format!("cannot read {}: {error}", path.display())
 }

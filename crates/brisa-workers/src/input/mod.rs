@@ -18,7 +18,7 @@ use brisa_record::time::TimeFormat;
 use brisa_record::{Decimal, Field};
 use brisa_runtime::Declaration;
 use brisa_topology::list_fields;
-pub(crate) use decoder::{Bad, Decoded, Decoder, Failure, Good, Original};
+pub(crate) use decoder::{Bad, Decoded, Decoder, Good, Original};
 pub(crate) use refine::FieldType;
 use regex::Regex;
 use schemars::JsonSchema;

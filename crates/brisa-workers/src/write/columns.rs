@@ -39,10 +39,14 @@ impl Columns {
     ) -> Result<(), String> {
         values.clear();
         let shape = record.shape_id();
-        let Some(positions) =
-            self.positions.as_ref().filter(|_| shape.is_none() || shape != self.same_shape)
-        else {
-            values.extend(self.fields.iter().map(|field| field.get(record).unwrap_or(Value::NULL)));
+        if shape.is_some() && shape == self.same_shape {
+            record.append_values(values);
+            return Ok(());
+        }
+        let Some(positions) = &self.positions else {
+            for field in &self.fields {
+                values.push(field.get(record).unwrap_or(Value::NULL));
+            }
             return Ok(());
         };
         values.resize(self.fields.len(), Value::NULL);

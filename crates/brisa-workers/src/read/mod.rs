@@ -1,4 +1,6 @@
-use std::collections::{BTreeMap, VecDeque};
+mod delivery;
+
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,15 +8,14 @@ use std::time::Duration;
 use brisa_input::{CsvOptions, InOrder};
 use brisa_record::time::{TimeFormat, zone};
 use brisa_record::{Field, Record};
-use brisa_runtime::{Declaration, Emitter, Error, Flow, Generator, Place, Result, Source, Time};
+use brisa_runtime::{Declaration, Emitter, Error, Flow, Generator, Place, Result, Time};
+use delivery::Delivery;
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::format::{Delimiter, Format};
-use crate::input::{
-    Bad, DecimalMark, Decoded, Decoder, EncodingName, Failure, FieldType, Good, Input, Original,
-};
+use crate::input::{DecimalMark, Decoder, EncodingName, FieldType, Input};
 use crate::pacer::{Pacer, Rate};
 
 /// Reads files, or standard input.
@@ -69,7 +70,7 @@ pub(crate) struct Read {
     reading: Option<Reading>,
 }
 
-/// The last row that was emitted.
+/// The next row to emit.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Position {
     file: usize,
@@ -77,19 +78,10 @@ pub(crate) struct Position {
 }
 
 struct Reading {
-    decoded: InOrder<std::result::Result<Decoded, Failure>>,
+    deliveries: InOrder<std::result::Result<Delivery, String>>,
+    in_hand: Option<Delivery>,
     total_bytes: Option<u64>,
     pacer: Option<Pacer>,
-    /// The chunk in hand, whose lines count on from `start`.
-    records: std::vec::IntoIter<Record>,
-    record_lines: Vec<u32>,
-    times: Vec<Time>,
-    /// How many of its records have gone.
-    taken: usize,
-    bad: VecDeque<Bad>,
-    start: Position,
-    lines: u32,
-    source: Option<Source>,
     previous_time: Time,
 }
 
@@ -165,18 +157,16 @@ impl Generator for Read {
         let (total_bytes, mut decoder) = (input.total_bytes(), Decoder::new(input.clone()));
         let (mut jobs, span) = (input.jobs(place.clone(), position.file), tracing::Span::current());
         let jobs = std::iter::from_fn(move || span.in_scope(|| jobs.next()));
+        // A rate counts the records that are read, so none may be filtered out before it.
+        let (position, mut head_start) =
+            (*position, self.rate.is_none().then(|| place.head_start()));
+        let work =
+            move |job| Ok(Delivery::new(decoder.decode(job)?, position, head_start.as_mut()));
         self.reading = Some(Reading {
-            decoded: InOrder::spawn(place.threads(), jobs, move |job| decoder.decode(job))?,
+            deliveries: InOrder::spawn(place.threads(), jobs, work)?,
+            in_hand: None,
             total_bytes,
             pacer: self.rate.map(|rate| Pacer::new(rate, 0, 1)),
-            records: Vec::new().into_iter(),
-            record_lines: Vec::new(),
-            times: Vec::new(),
-            taken: 0,
-            bad: VecDeque::new(),
-            start: Position::default(),
-            lines: 0,
-            source: None,
             previous_time: Time::MIN,
         });
         Ok(())
@@ -188,89 +178,30 @@ impl Generator for Read {
         out: &mut Emitter<Record>,
     ) -> Result<Flow> {
         let reading = self.reading.as_mut().expect("`start` runs first");
-        while reading.records.len() == 0 && reading.bad.is_empty() {
-            if !reading.take_chunk(*position, out).await? {
-                return Ok(Flow::End);
-            }
-        }
-        // The last few records of a chunk would be copied out of it, so they go with the others.
-        let left = reading.records.len();
-        let mut count = if left <= 2 * out.room() { left } else { out.room() };
+        let delivery = match &mut reading.in_hand {
+            Some(delivery) if !delivery.records.is_empty() => delivery,
+            done => match reading.deliveries.next().await? {
+                Some(next) => done.insert(next.map_err(Error::fatal)?),
+                None => return Ok(Flow::End),
+            },
+        };
+        // Records that are a small part of their chunk get copied out of it, so it goes whole if it can.
+        let left = delivery.records.len();
+        let mut count = if left <= 8 * out.room() { left } else { out.room() };
         if let Some(pacer) = reading.pacer.as_mut().filter(|_| count > 0) {
             count = pacer.grant(count).await;
+            if self.time.is_none() {
+                delivery.records.retime(count, Time::now());
+                delivery.arrival = Time::now();
+            }
         }
+        *position = delivery.emit(count, out).max(*position);
         if let Some(delay) = self.max_delay {
-            let settled = if self.time.is_some() { reading.settle(count) } else { Time::now() };
-            out.watermark(settled - delay);
+            out.watermark(delivery.settled_time(position.line, &mut reading.previous_time) - delay);
         }
-        *position = reading.emit(count, out).max(*position);
+        if let Some(total) = reading.total_bytes {
+            out.progress(delivery.bytes_done, total);
+        }
         Ok(Flow::More)
-    }
-}
-
-impl Reading {
-    /// The time that the next `count` records vouch for. That takes two in a row, so one wild time
-    /// closes nothing.
-    fn settle(&mut self, count: usize) -> Time {
-        let times = self.times[self.taken..][..count].iter();
-        times
-            .map(|&time| time.min(std::mem::replace(&mut self.previous_time, time)))
-            .max()
-            .unwrap_or(Time::MIN)
-    }
-
-    /// Emits `count` records, and the dead letters up to the next one.
-    fn emit(&mut self, count: usize, out: &mut Emitter<Record>) -> Position {
-        let (source, start, now) =
-            (self.source.expect("a chunk has come"), self.start, Time::now());
-        let origin = |line: u32| source.line(start.line + u64::from(line) + 1);
-        let Self { records, record_lines: lines, times, .. } = self;
-        let origins = lines[self.taken..][..count].iter().map(|&line| origin(line));
-        match times.get(self.taken..).filter(|times| !times.is_empty()) {
-            Some(times) => {
-                out.extend_from(origins.zip(times.iter().copied()), records.by_ref().take(count))
-            }
-            None => {
-                out.extend_from(origins.map(|origin| (origin, now)), records.by_ref().take(count))
-            }
-        }
-        self.taken += count;
-        let next_line = lines.get(self.taken).copied().unwrap_or(self.lines);
-        while let Some(Bad { line, original, reason }) =
-            self.bad.pop_front_if(|bad| bad.line < next_line)
-        {
-            match original {
-                Original::Text(text) => out.reject(&text, Some(origin(line)), reason),
-                Original::Record(record) => out.reject_item(&record, Some(origin(line)), reason),
-            }
-        }
-        Position { line: start.line + u64::from(next_line), ..start }
-    }
-
-    /// Gives false at the end. Rows up to `emitted` are from before a restart.
-    async fn take_chunk(&mut self, emitted: Position, out: &mut Emitter<Record>) -> Result<bool> {
-        let Some(chunk) = self.decoded.next().await? else { return Ok(false) };
-        let lines_so_far = self.start.line + u64::from(self.lines);
-        let mut chunk = chunk.map_err(|failure| Error::fatal(failure.describe(lines_so_far)))?;
-        if chunk.lines_before.is_some() {
-            self.source = Some(out.place().source(&chunk.file.name));
-        }
-        (self.start, self.lines) = (
-            Position { file: chunk.file.index, line: chunk.lines_before.unwrap_or(lines_so_far) },
-            chunk.lines,
-        );
-        let is_old = |line: u32| {
-            Position { line: self.start.line + u64::from(line), ..self.start } < emitted
-        };
-        self.taken = chunk.good.lines.partition_point(|&line| is_old(line));
-        chunk.good.records.drain(..self.taken);
-        chunk.bad.retain(|bad| !is_old(bad.line));
-        let Good { records, lines, times } = chunk.good;
-        (self.records, self.record_lines, self.times, self.bad) =
-            (records.into_iter(), lines, times, chunk.bad.into());
-        if let Some(total) = self.total_bytes {
-            out.progress(chunk.bytes_done, total);
-        }
-        Ok(true)
     }
 }

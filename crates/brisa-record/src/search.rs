@@ -1,0 +1,48 @@
+//! Looks for a few bytes in a value's text, which is mostly too short for a call or a loop to pay.
+
+use wide::u8x16;
+
+/// Whether `text` has one of `wanted`, or a byte below `floor`.
+#[inline(always)]
+pub(crate) fn has_any<const N: usize>(text: &[u8], wanted: [u8; N], floor: u8) -> bool {
+    let test = |bytes: u8x16| {
+        let below = !bytes.max(u8x16::splat(floor)).simd_eq(bytes);
+        wanted
+            .iter()
+            .fold(below, |found, &byte| found | bytes.simd_eq(u8x16::splat(byte)))
+            .to_bitmask()
+            != 0
+    };
+    // A short text is loaded from both ends, and the two halves overlap.
+    let halves = |first: u64, last: u64| test(bytemuck::cast([first, last]));
+    let twice = |half: [u8; 4]| u64::from(u32::from_ne_bytes(half)) * 0x1_0000_0001;
+    if let Some(last) = text.last_chunk() {
+        text.as_chunks().0.iter().chain([last]).any(|&bytes| test(u8x16::from_array(bytes)))
+    } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        halves(u64::from_ne_bytes(first), u64::from_ne_bytes(last))
+    } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        halves(twice(first), twice(last))
+    } else if let (Some(&first), Some(&last)) = (text.first(), text.last()) {
+        let all = twice([first, text[text.len() / 2], last, last]);
+        halves(all, all)
+    } else {
+        false
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn finds_a_byte_at_each_place_of_each_length() {
+        for length in 0..50 {
+            assert!(!has_any(&vec![0xe9; length], *b"x", b' '));
+            for (place, byte) in (0..length).flat_map(|place| [(place, b'x'), (place, 0x1f)]) {
+                let mut text = vec![b' '; length];
+                text[place] = byte;
+                assert!(has_any(&text, *b"yx", b' '), "{place} of {length}");
+            }
+        }
+    }
+}

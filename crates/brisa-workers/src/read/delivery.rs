@@ -1,0 +1,96 @@
+//! A decoded chunk, while it is being emitted.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use brisa_record::Record;
+use brisa_runtime::{Emitter, HeadStart, Parcel, Source, Time};
+
+use super::Position;
+use crate::input::{Bad, Decoded, Good, Original};
+
+pub(super) struct Delivery {
+    pub records: Parcel<Record>,
+    pub arrival: Time,
+    pub bytes_done: u64,
+    file: usize,
+    source: Source,
+    lines: Range<u64>,
+    bad: VecDeque<Bad>,
+    /// Of every record that was read, also those that a head start has filtered out.
+    record_lines: Vec<u32>,
+    times: Vec<Time>,
+    /// How many of those `settled_time` has seen.
+    settled: usize,
+}
+
+impl Delivery {
+    /// Rows before `first` were emitted before a restart.
+    pub fn new(
+        chunk: Decoded,
+        first: Position,
+        head_start: Option<&mut HeadStart<Record>>,
+    ) -> Self {
+        let Decoded {
+            file,
+            lines,
+            arrival,
+            bytes_done,
+            good: Good { mut records, lines: record_lines, times },
+            mut bad,
+        } = chunk;
+        let is_old =
+            |line: u32| Position { file: file.index, line: lines.start + u64::from(line) } < first;
+        let old = record_lines.partition_point(|&line| is_old(line));
+        records.drain(..old);
+        bad.retain(|bad| !is_old(bad.line));
+        let stamps = record_lines[old..].iter().zip(old..).map(|(&line, index)| {
+            (
+                file.source.line(lines.start + u64::from(line)),
+                times.get(index).copied().unwrap_or(arrival),
+            )
+        });
+        let mut records = Parcel::new(records, stamps);
+        if let Some(head_start) = head_start {
+            records = head_start.apply(records);
+        }
+        Self {
+            records,
+            arrival,
+            bytes_done,
+            file: file.index,
+            source: file.source,
+            lines,
+            bad: bad.into(),
+            record_lines,
+            times,
+            settled: old,
+        }
+    }
+
+    /// Emits `count` records, and the dead letters up to the next one.
+    pub fn emit(&mut self, count: usize, out: &mut Emitter<Record>) -> Position {
+        out.unpack(&mut self.records, count);
+        let next_line = self.records.next_line().unwrap_or(self.lines.end);
+        let line_of = |bad: &Bad| self.lines.start + u64::from(bad.line);
+        while let Some(bad) = self.bad.pop_front_if(|bad| line_of(bad) < next_line) {
+            let origin = Some(self.source.line(line_of(&bad)));
+            match &bad.original {
+                Original::Text(text) => out.reject(text, origin, bad.reason),
+                Original::Record(record) => out.reject_item(record, origin, bad.reason),
+            }
+        }
+        Position { file: self.file, line: next_line }
+    }
+
+    /// The time that the records before `next_line` vouch for. That takes two in a row, so one wild
+    /// time closes nothing.
+    pub fn settled_time(&mut self, next_line: u64, previous: &mut Time) -> Time {
+        let end = self
+            .record_lines
+            .partition_point(|&line| self.lines.start + u64::from(line) < next_line);
+        let fresh = std::mem::replace(&mut self.settled, end)..end;
+        let times = fresh.map(|index| self.times.get(index).copied().unwrap_or(self.arrival));
+        times.map(|time| time.min(std::mem::replace(previous, time))).max().unwrap_or(Time::MIN)
+    }
+}
