@@ -110,3 +110,32 @@ async fn a_struct_sits_between_records_and_its_dead_letters_name_file_and_line()
     }
     assert_eq!(letters.len(), 2);
 }
+
+#[test]
+fn a_cell_becomes_the_type_that_the_struct_asks_for() {
+    #[derive(Debug, Deserialize, PartialEq)]
+    struct Typed {
+        zip: String,
+        count: Option<u8>,
+        note: Option<String>,
+        on: bool,
+        at: brisa::Time,
+        tags: Vec<u8>,
+    }
+    let read = |count| {
+        let cells = [
+            ("zip", "08123"),
+            ("count", count),
+            ("note", "NA"),
+            ("on", "True"),
+            ("at", "60"),
+            ("tags", "[1]"),
+        ];
+        let cell = |(name, text)| (name, brisa::Value::cell(text, brisa::Decimal::NoComma).into());
+        Record::from_fields(cells.map(cell)).deserialize_into::<Typed>()
+    };
+    let (zip, note, at) = ("08123".into(), Some("NA".into()), brisa::Time::from_secs(60));
+    assert_eq!(read("NA"), Ok(Typed { zip, count: None, note, on: true, at, tags: vec![1] }));
+    assert_eq!(read("2.0").unwrap().count, Some(2));
+    assert!(read("300").unwrap_err().to_string().starts_with("field `count`: invalid value"));
+}

@@ -7,7 +7,7 @@ mod scripted;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-pub use program::Folder;
+pub use program::{Finished, Folder};
 pub use rig::{Rig, failure};
 pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
 

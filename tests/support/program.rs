@@ -60,6 +60,37 @@ impl Folder {
         self.write("t.toml", text);
     }
 
+    /// Writes `t.toml`: `read`, then a stage for each of `stages`, then `write`.
+    pub fn chain(&self, read: &str, stages: &[&str], write: &str) {
+        let link = |to: usize| format!("targets.s{to} = 'random'");
+        let mut text =
+            format!("generating.in = {{ worker = 'read', config = {{ {read} }}, {} }}\n", link(0));
+        for (index, stage) in stages.iter().enumerate() {
+            text += &format!("processing.s{index} = {{ {stage}, {} }}\n", link(index + 1));
+        }
+        let last = stages.len();
+        text += &format!("processing.s{last} = {{ worker = 'write', config = {{ {write} }} }}\n");
+        self.write("t.toml", text);
+    }
+
+    /// The line and reason of each dead letter, in the order of the lines.
+    pub fn dead_letters(&self) -> Vec<(u64, String)> {
+        let brief = |letter: Value| {
+            (letter["line"].as_u64().unwrap_or(0), letter["reason"].as_str().unwrap().to_owned())
+        };
+        super::sorted(self.rows("t.dead.jsonl").into_iter().map(brief).collect())
+    }
+
+    /// Each dead letter has the next of these lines, and a reason that holds the text.
+    #[track_caller]
+    pub fn expect_dead_letters(&self, want: &[(u64, &str)]) {
+        let found = self.dead_letters();
+        let fits = |(found, want): (&(u64, String), &(u64, &str))| {
+            found.0 == want.0 && found.1.contains(want.1)
+        };
+        assert!(found.len() == want.len() && found.iter().zip(want).all(fits), "{found:?}");
+    }
+
     pub fn spawn(&self, arguments: &[&str]) -> Running {
         let mut command = Command::new(env!("CARGO_BIN_EXE_brisa"));
         command.args(arguments).current_dir(self.0.path()).env_clear();

@@ -3,7 +3,7 @@
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
-use jiff::{Timestamp, civil};
+use jiff::{SignedDuration, Timestamp, civil};
 
 use crate::error::DecodeError;
 use crate::number::Number;
@@ -38,6 +38,8 @@ enum Spelling {
     Everyday,
     /// A count of units of this many nanoseconds.
     Epoch(i64),
+    /// A spreadsheet's count of days.
+    Serial,
     Pattern(Box<str>),
 }
 
@@ -62,8 +64,8 @@ pub fn timestamp(nanos: i64) -> Timestamp {
 }
 
 impl TimeFormat {
-    /// `format` is `s`, `ms`, `us`, `ns` or a strftime pattern. Without one, RFC 3339 and its
-    /// relatives are read, and epoch numbers whose unit follows from their size.
+    /// `format` is `s`, `ms`, `us`, `ns`, `serial` or a strftime pattern. Without one, RFC 3339 and
+    /// its relatives are read, and epoch numbers whose unit follows from their size.
     pub fn new(format: Option<&str>, zone: TimeZone) -> Result<Self, DecodeError> {
         let spelling = match format {
             None => Spelling::Everyday,
@@ -71,16 +73,24 @@ impl TimeFormat {
             Some("ms") => Spelling::Epoch(1_000_000),
             Some("us") => Spelling::Epoch(1000),
             Some("ns") => Spelling::Epoch(1),
+            Some("serial") => Spelling::Serial,
             Some(pattern) => {
                 check_pattern(pattern).map_err(|cause| {
                     DecodeError(format!(
-                        "{cause}; use \"s\", \"ms\", \"us\", \"ns\" or a pattern such as \"%d/%m/%Y %H:%M\""
+                        "{cause}; use \"s\", \"ms\", \"us\", \"ns\", \"serial\" or a pattern such as \"%d/%m/%Y %H:%M\""
                     ))
                 })?;
                 Spelling::Pattern(pattern.into())
             }
         };
         Ok(Self { spelling, zone })
+    }
+
+    /// Whether `value` is read as seconds since the epoch, though it may be a spreadsheet's count of
+    /// days: as that, it lies between 1982 and 2064.
+    pub fn may_misread(&self, value: Value) -> bool {
+        matches!(self.spelling, Spelling::Everyday)
+            && value.as_f64().is_some_and(|number| (30_000.0..60_000.0).contains(&number))
     }
 
     /// The time that `value` spells, or `None` if it is missing.
@@ -95,7 +105,7 @@ impl TimeFormat {
                 return self.read_text(value);
             }
             Spelling::Everyday => None,
-            Spelling::Pattern(_) => return self.read_text(value),
+            Spelling::Serial | Spelling::Pattern(_) => return self.read_text(value),
         };
         if let Some(nanos) = value.plain_number().and_then(|number| from_epoch(number, unit)) {
             return Ok(Some(nanos));
@@ -126,7 +136,10 @@ impl TimeFormat {
         let text = text.trim_ascii();
         let time = match &self.spelling {
             _ if value.is_null() || text.is_empty() => return Ok(None),
-            Spelling::Epoch(_) => {
+            Spelling::Serial if let Some(days) = value.as_f64() => {
+                from_serial(days, &self.zone).ok_or_else(|| refuse(value, OUT_OF_RANGE))?
+            }
+            Spelling::Epoch(_) | Spelling::Serial => {
                 return Err(refuse(value, "is not a number, as `time_format` says it is"));
             }
             Spelling::Pattern(pattern) => strtime::parse(&**pattern, text)
@@ -170,6 +183,12 @@ fn from_epoch(number: Number, unit: Option<i64>) -> Option<i64> {
             whole.checked_mul(unit)?.checked_add(steps * step)
         }
     }
+}
+
+/// Spreadsheets keep the clock as a fraction of the day, which is exact to about a millisecond.
+fn from_serial(days: f64, zone: &TimeZone) -> Option<Timestamp> {
+    let since = SignedDuration::from_millis((days * 86_400_000.0).round() as i64);
+    zone.to_timestamp(civil::date(1899, 12, 30).at(0, 0, 0, 0).checked_add(since).ok()?).ok()
 }
 
 fn settle(parts: &BrokenDownTime, zone: &TimeZone) -> Result<Timestamp, jiff::Error> {

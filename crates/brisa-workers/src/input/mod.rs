@@ -10,6 +10,7 @@ mod refine;
 use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
@@ -39,6 +40,8 @@ pub(crate) struct Input {
     pub missing: Vec<String>,
     pub time: Option<(Field, TimeFormat)>,
     pub max_ahead: Option<Duration>,
+    /// Completed once the first record's time has been looked at.
+    pub first_time: OnceLock<()>,
 }
 
 impl Input {

@@ -67,6 +67,7 @@ impl Refiner {
         if !changes && self.time.is_none() {
             return;
         }
+        self.input.first_time.get_or_init(|| self.doubt_time(good.records.first()));
         let latest = self.input.max_ahead.map_or(Time::MAX, |ahead| Time::now() + ahead);
         let (Good { records, lines, times }, mut kept) = (good, 0);
         times.reserve(records.len());
@@ -90,6 +91,18 @@ impl Refiner {
         records.truncate(kept);
         lines.truncate(kept);
         bad.sort_by_key(|bad| bad.line);
+    }
+
+    fn doubt_time(&self, first: Option<&Record>) {
+        if let Some((field, format)) = &self.input.time
+            && let Some(value) = first.and_then(|record| field.get(record))
+            && format.may_misread(value)
+        {
+            tracing::warn!(
+                "field `{}`: {value} is read as seconds since 1970; set `time_format` to \"serial\" if it is a spreadsheet's date, or else to \"s\"",
+                field.name()
+            );
+        }
     }
 
     fn change(&self, record: &mut Record) -> Result<(), String> {

@@ -52,8 +52,8 @@ pub(crate) struct Read {
     pattern: Option<String>,
     /// The field that holds each record's time. Without it, that is the record's arrival.
     time: Option<String>,
-    /// "s", "ms", "us", "ns" or a strftime pattern. By default RFC 3339 and its relatives are read,
-    /// and epoch numbers whose unit follows from their size.
+    /// "s", "ms", "us", "ns", "serial" for a spreadsheet's days, or a strftime pattern. By default
+    /// RFC 3339 and its relatives are read, and epoch numbers whose unit follows from their size.
     time_format: Option<String>,
     /// Where times without an offset are, such as "Europe/Oslo". By default UTC.
     timezone: Option<String>,
@@ -124,6 +124,7 @@ impl Read {
             missing: self.missing.clone(),
             time: self.time.as_deref().map(|field| (Field::new(field), time_format)),
             max_ahead: self.max_ahead,
+            ..Input::default()
         })
     }
 }
