@@ -130,3 +130,36 @@ fn a_further_field_is_never_left_out_of_csv_in_silence() {
     convert(&folder, "path = 'in.jsonl'", "path = 'out.csv', columns = ['c.d', 'a']");
     assert_eq!(folder.read("out.csv"), "c.d,a\n,1\n,\n5,4\n");
 }
+
+#[test]
+fn what_the_first_rows_leave_open_is_said() {
+    let folder = Folder::new();
+    let cases = [
+        ("name\nDoe, Jo\nRoe, Al\n", "line 2 is taken for the header, and \"name\" above it"),
+        ("price\tparents\n1.5\t1,2\n", "\"1,2\" is ambiguous as a number, so it is read as text"),
+    ];
+    for (text, doubt) in cases {
+        folder.write("in.csv", text);
+        folder.chain("path = 'in.csv'", &[], "path = '-'");
+        assert!(folder.run(0).stderr.contains(doubt), "{text}");
+    }
+}
+
+#[test]
+fn types_reach_nested_fields_and_a_dead_letter_is_as_it_was_read() {
+    let folder = Folder::new();
+    let bad = r#"{"m":"-","a":{"b":"x"}}"#;
+    folder.write("in.jsonl", format!("{}\n{bad}", bad.replace('x', "123456789012345678901")));
+    folder.chain("path = 'in.jsonl', missing = ['-'], types.'a.b' = 'number'", &[], "path = '-'");
+    assert_eq!(folder.run(3).stdout, "{\"m\":null,\"a\":{\"b\":123456789012345678901}}\n");
+    assert!(folder.read("t.dead.jsonl").contains(bad));
+}
+
+#[test]
+fn a_lone_column_keeps_its_missing_values() {
+    let (folder, rows) = (Folder::new(), "{\"a\":1}\n{\"a\":null}\n{\"a\":3}\n");
+    folder.write("in.jsonl", rows);
+    convert(&folder, "path = 'in.jsonl'", "path = 'rows.csv'");
+    convert(&folder, "path = 'rows.csv'", "path = 'out.jsonl'");
+    assert_eq!(folder.read("out.jsonl"), rows);
+}

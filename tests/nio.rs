@@ -92,6 +92,8 @@ fn from_sv_appends_stores_each_string_once_and_names_bad_cells() {
         let stderr = nio(&folder, "fromSV -s s in.csv", 3).stderr;
         assert!(stderr.contains("in.csv:3") && stderr.contains("in.csv:4"), "{stderr}");
     }
+    folder.write("other.csv", "city,skip,n\nRome,0,1\n");
+    assert!(nio(&folder, "fromSV -s s in.csv other.csv", 1).stderr.contains("its header differs"));
     assert_eq!(folder.read("cities.Dn"), "Oslo\nRio, BR\n");
     assert_eq!(Repository::open(folder.path("cities.Dn")).unwrap().get(5).unwrap(), b"Rio, BR");
     let printed = nio(&folder, "print n.NS city.Ni@cities.Dn%s", 0).stdout;

@@ -67,6 +67,10 @@ fn lookup_matches_by_text_and_refuses_a_key_with_two_rows() {
     folder.chain("path = 'in.jsonl'", &[lookup], "path = 'out.csv'");
     folder.run(0);
     assert_eq!(folder.read("out.csv"), "s,meaning\n404,gone\n200,fine\n1,\n,\n");
+    folder.write("codes.csv", "code,s\n200,fine\n");
+    assert!(folder.run(1).stderr.contains("column `s` would replace the record's own"));
+    folder.write("codes.csv", "id,meaning\n");
+    assert!(folder.run(2).stderr.contains("codes.csv has no column `code`"));
     folder.write("codes.csv", "code,meaning\n200,fine\n200,other\n");
     assert!(folder.run(1).stderr.contains("codes.csv:3: an earlier row has the key 200 too"));
 }

@@ -2,6 +2,9 @@
 
 use std::cmp::Ordering;
 
+use ahash::AHashMap;
+use brisa_record::Number;
+
 use crate::datum::{Class, Datum};
 use crate::expression::{ExpressionError, Result};
 
@@ -45,7 +48,7 @@ pub(crate) fn equal(a: &Datum, b: &Datum) -> Result<bool> {
         (Class::Text | Class::Cell, Class::Text) | (Class::Text, Class::Cell) => {
             Ok(a.as_text() == b.as_text())
         }
-        (Class::Number, Class::Number) => Ok(a.number()? == b.number()?),
+        (Class::Number, Class::Number) => Ok(order_numbers(a, b)? == Some(Ordering::Equal)),
         _ => equal_otherwise(a, b),
     }
 }
@@ -54,8 +57,9 @@ fn equal_otherwise(a: &Datum, b: &Datum) -> Result<bool> {
     Ok(match (a.class(), b.class()) {
         _ if a.is_missing() || b.is_missing() => a.is_missing() && b.is_missing(),
         (Class::Cell, Class::Cell) => {
-            let number = |cell: &Datum| cell.number().ok().flatten().filter(|_| !is_a_code(cell));
-            a.as_text() == b.as_text() || number(a).is_some_and(|a| Some(a) == number(b))
+            let is_number = |cell: &Datum| cell.number().is_ok() && !is_a_code(cell);
+            a.as_text() == b.as_text()
+                || (is_number(a) && is_number(b) && order_numbers(a, b)? == Some(Ordering::Equal))
         }
         (Class::Cell, Class::Number) => match a {
             Datum::Read(cell) if cell.number().is_err_and(|other| !other.is_ambiguous()) => false,
@@ -71,20 +75,21 @@ fn equal_otherwise(a: &Datum, b: &Datum) -> Result<bool> {
             a.len() == b.len() && a.iter().zip(&*b).all(|(a, b)| equal(a, b) == Ok(true))
         }
         (Class::Object, Class::Object) => {
+            let (a, b) = (a.members()?, b.members()?);
+            let by_name = AHashMap::from_iter(b.iter().map(|(name, value)| (name, value)));
             let is_in_b = |(name, value): &(String, Datum)| {
-                b.member(name).is_some_and(|other| equal(value, &other) == Ok(true))
+                by_name.get(name).is_some_and(|other| equal(value, other) == Ok(true))
             };
-            a.members()?.len() == b.members()?.len() && a.members()?.iter().all(is_in_b)
+            a.len() == b.len() && a.iter().all(is_in_b)
         }
         _ => false,
     })
 }
 
-/// Digits that a number would not keep: `007`, or an id too long for 64 bits.
+/// Digits whose leading zero a number would not keep, such as `007`.
 fn is_a_code(cell: &Datum) -> bool {
     cell.as_text().is_some_and(|text| {
-        text.bytes().all(|byte| byte.is_ascii_digit())
-            && (text.len() > 19 || (text.len() > 1 && text.starts_with('0')))
+        text.len() > 1 && text.starts_with('0') && text.bytes().all(|byte| byte.is_ascii_digit())
     })
 }
 
@@ -101,7 +106,24 @@ pub(crate) fn order(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
 
 #[inline(always)]
 fn order_numbers(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {
-    Ok(a.number()?.zip(b.number()?).map(|(a, b)| a.cmp(&b)))
+    Ok(a.number()?.zip(b.number()?).map(|numbers| match numbers {
+        (Number::Float(one), Number::Float(other)) if one == other => order_digits(a, b),
+        (one, other) => one.cmp(&other),
+    }))
+}
+
+/// Integers too long for 64 bits may round to one float. Their digits still tell them apart.
+fn order_digits(a: &Datum, b: &Datum) -> Ordering {
+    let (Datum::Read(a), Datum::Read(b)) = (a, b) else { return Ordering::Equal };
+    let (a, b) = (a.to_text(), b.to_text());
+    let digits = [&a, &b].map(|text| text.trim_start_matches(['-', '+', '0']));
+    let are_integers = digits.iter().all(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
+    let order = (digits[0].len(), digits[0]).cmp(&(digits[1].len(), digits[1]));
+    match are_integers {
+        true if a.starts_with('-') => order.reverse(),
+        true => order,
+        false => Ordering::Equal,
+    }
 }
 
 fn order_otherwise(a: &Datum, b: &Datum) -> Result<Option<Ordering>> {

@@ -54,6 +54,11 @@ impl Expression {
         self.fields.iter().map(String::as_str)
     }
 
+    /// Whether it has the same value for every record.
+    pub fn is_constant(&self) -> bool {
+        matches!(self.root, Node::Constant(_))
+    }
+
     /// False if its value is surely no boolean.
     pub fn may_be_condition(&self) -> bool {
         self.root.may_be_condition()

@@ -21,7 +21,7 @@ fn check(record: &Record, cases: &[(&str, Result<&str, &str>)]) {
 
 fn json() -> Record {
     r#"{"n":7,"big":18446744073709551615,"price":1.10,"nil":null,"digits":"12","Cost $":3,
-        "deep":{"mag":2.5},"tags":["a","b"],"at":"2024-03-31 00:30"}"#
+        "id":-12345678901234567890123,"next":-12345678901234567890124,"deep":{"mag":2.5},"tags":["a","b"],"at":"2024-03-31 00:30"}"#
         .parse()
         .unwrap()
 }
@@ -36,6 +36,7 @@ fn numbers_mix_and_stay_exact() {
             ("price", Ok("1.10")),
             ("big - 1", Ok("18446744073709551614")),
             ("9007199254740993 > 9007199254740992.0", Ok("true")),
+            ("[id == next, id > next, id == id]", Ok("[false,true,true]")),
             ("big + 1", Err("overflows")),
             ("n / (n - 7)", Err("division by zero")),
             ("sqrt(-n)", Err("not a real number")),
@@ -101,8 +102,8 @@ fn text_and_time_have_functions() {
         &[
             ("[size('héé'), 'héé'.substring(1, 2), 'héé'.indexOf('é')]", Ok(r#"[3,"é",1]"#)),
             (
-                r"['k=12'.extract(r'=(\d+)'), 'ab'.replaceRegex('(a)', '$1$1')]",
-                Ok(r#"["12","aab"]"#),
+                r"['k=12'.extract(r'=(\d+)'), 'ab'.replaceRegex('(a)', '$1_x$$1')]",
+                Ok(r#"["12","a_x$1b"]"#),
             ),
             ("' a b '.trim().split(' ').map(x, x.upper()).join('-')", Ok(r#""A-B""#)),
             ("timestamp(at) + duration('1h30m')", Ok(r#""2024-03-31T02:00:00Z""#)),

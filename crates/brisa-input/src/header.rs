@@ -7,7 +7,7 @@ use brisa_record::Decimal;
 use brisa_record::csv::{DELIMITERS, Dialect, Fault, LONGEST_ROW, Scanner};
 
 use crate::chunks::{Chunks, invalid, too_long};
-use crate::sample::{Row, SAMPLE_ROWS, Sample};
+use crate::sample::{LONGEST_TITLE, Row, SAMPLE_ROWS, Sample};
 use crate::text::Invalid;
 
 /// No CSV file may have more columns.
@@ -41,8 +41,8 @@ pub struct Header {
     pub lines: u32,
     /// How many of those hold a title.
     pub title_lines: usize,
-    /// A cell of the first rows that would be a number, if the decimal mark were known.
-    pub ambiguous: Option<String>,
+    /// What the first rows leave open, each with the option of `read` that would settle it.
+    pub doubts: Vec<(String, &'static str)>,
 }
 
 impl Chunks {
@@ -71,7 +71,10 @@ impl Chunks {
             let (text, invalid) = self.copy(length).into_text();
             let sample = best_sample(&text, is_all, options);
             let is_large = length >= SAMPLE_BYTES;
-            if is_all || sample.rows.len() >= if is_large { needed.min(4) } else { needed } {
+            let is_enough = sample.rows.len() >= if is_large { needed.min(4) } else { needed };
+            let may_be_title =
+                needed == 2 && sample.rows.len() < LONGEST_TITLE && !sample.has_settled();
+            if is_all || (is_enough && !may_be_title) {
                 let Some((header, rows)) =
                     describe(&text, &invalid, is_all, sample, options, above)?
                 else {
@@ -182,15 +185,25 @@ fn describe<'a>(
     let is_ambiguous = |cell: &str| {
         brisa_record::Value::cell(cell, decimal).number().is_err_and(|other| other.is_ambiguous())
     };
+    let mut doubts = Vec::new();
+    if index > 0 && !row.follows_blank && !sample.heads_numbers(index) {
+        let title = String::from_iter(text[sample.rows[0].bytes.clone()].chars().take(60));
+        let line = above + row.line;
+        let doubt =
+            format!("line {line} is taken for the header, and {title:?} above it for a title");
+        doubts.push((doubt, "if that is wrong, set `header` to the header's line"));
+    }
+    let may_have_decimal_commas = sample.dialect.delimiter != b',';
+    if let Some(cell) = cells.iter().find(|cell| may_have_decimal_commas && is_ambiguous(cell)) {
+        let doubt = format!("{cell:?} is ambiguous as a number, so it is read as text");
+        doubts.push((doubt, "set `decimal` to \",\" or \".\""));
+    }
     let header = Header {
         names: options.columns.clone().unwrap_or(own_names),
         dialect: Dialect { decimal, ..sample.dialect },
         lines: above + if is_header { row.last_line } else { 0 },
         title_lines: index,
-        ambiguous: cells
-            .iter()
-            .find(|cell| decimal != Decimal::NoComma && is_ambiguous(cell))
-            .map(ToString::to_string),
+        doubts,
     };
     Ok(Some((header, if is_header { row.ordinal } else { 0 })))
 }

@@ -8,6 +8,8 @@ use brisa_record::csv::{Dialect, Scanner};
 
 /// How many rows are looked at.
 pub(crate) const SAMPLE_ROWS: usize = 200;
+/// The header is among this many rows.
+pub(crate) const LONGEST_TITLE: usize = 30;
 
 pub(crate) struct Sample<'a> {
     text: &'a str,
@@ -29,7 +31,7 @@ pub(crate) struct Row {
     /// Its cells up to the last that is not empty.
     pub used: usize,
     filled: usize,
-    follows_blank: bool,
+    pub follows_blank: bool,
 }
 
 impl Row {
@@ -114,20 +116,60 @@ impl<'a> Sample<'a> {
         (self.rows[self.header()].cells() > 1).then_some(fit)
     }
 
-    /// Which row is the header. That is the first, unless those above the first full one are clearly
+    /// How many cells most rows use. A note in the margin does not change it.
+    fn usually_used(&self) -> usize {
+        let usual = self.usual_cells().map_or(1, |(cells, _)| cells);
+        let mut used =
+            Vec::from_iter(self.rows.iter().filter(|row| row.cells() == usual).map(|row| row.used));
+        used.sort_unstable();
+        used.get(used.len() / 2).copied().unwrap_or(1)
+    }
+
+    /// Whether the row at `index` has text in a column where most rows below it have numbers.
+    pub fn heads_numbers(&self, index: usize) -> bool {
+        let (row, below) = (&self.rows[index], &self.rows[index + 1..]);
+        let mut numbers = vec![0; row.cells()];
+        for row in below {
+            let cells = numbers.iter_mut().zip(self.values(row));
+            cells.for_each(|(count, value)| *count += usize::from(value.as_f64().is_some()));
+        }
+        let mut columns = self.values(row).zip(numbers);
+        columns.any(|(value, numbers)| value.number().is_err() && 2 * numbers > below.len())
+    }
+
+    /// Which row is the header. That is the first, unless those above the first full one look like
     /// a title: taking a row of data for the header would go unnoticed, and the opposite would not.
     pub fn header(&self) -> usize {
-        let width = self.width();
-        let Some(index) = self.rows.iter().position(|row| row.used >= width) else { return 0 };
+        let width = self.usually_used();
+        let first_full = self.rows.iter().take(LONGEST_TITLE).position(|row| row.used >= width);
+        let Some(mut index @ 1..) = first_full else { return 0 };
+        // The header may leave its last columns unnamed.
+        let is_wordy = |row: &Row| row.filled > 1 && self.numbers(row) == 0;
+        if !self.heads_numbers(index)
+            && !self.rows[index].follows_blank
+            && is_wordy(&self.rows[index - 1])
+            && self.heads_numbers(index - 1)
+        {
+            index -= 1;
+        }
         let (above, [candidate, below @ ..]) = self.rows.split_at(index) else { return 0 };
         let stands_apart = candidate.follows_blank || above.iter().all(|row| row.filled == 1);
         let looks_like_one = match self.numbers(candidate) {
-            0 => stands_apart || above.iter().all(|row| 2 * row.filled <= width),
+            0 => {
+                stands_apart
+                    || self.heads_numbers(index)
+                    || above.iter().all(|row| 2 * row.filled <= width && row.cells() < width)
+            }
             numbers => stands_apart && numbers < candidate.filled,
         };
         let fitting = below.iter().filter(|row| row.cells() >= width).count();
         let heads_a_table =
             2 * fitting > below.len() || (below.is_empty() && candidate.follows_blank);
         if looks_like_one && heads_a_table { index } else { 0 }
+    }
+
+    /// Whether its last two rows have the same number of cells, as a header and its data would.
+    pub fn has_settled(&self) -> bool {
+        self.rows.last_chunk().is_none_or(|[one, other]| one.cells() == other.cells())
     }
 }

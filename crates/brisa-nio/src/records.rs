@@ -40,6 +40,14 @@ impl RecordDecoder {
         })
     }
 
+    /// The most text that one row can take from repositories. It reads them through.
+    pub fn most_string_bytes(&self) -> usize {
+        let most = |(column, repository): &(Column, Option<Repository>)| {
+            repository.as_ref().map_or(0, Repository::longest).saturating_mul(column.width())
+        };
+        self.columns.iter().map(most).fold(0, usize::saturating_add)
+    }
+
     /// Adds the record of one row.
     pub fn decode(&mut self, row: &[u8], rows: &mut Rows) -> io::Result<()> {
         self.values.clear();

@@ -104,6 +104,13 @@ impl Repository {
             .ok_or_else(|| at(&self.path)(damage(format_args!("it has no string at {pointer}"))))
     }
 
+    /// The length of its longest string.
+    pub(crate) fn longest(&self) -> usize {
+        let entry = |pointer| self.framing.entry(&self.map, pointer);
+        let entries = std::iter::successors(entry(0), |&(_, next)| entry(next));
+        entries.map(|(text, _)| text.len()).max().unwrap_or(0)
+    }
+
     pub(crate) fn get_unpadded(&self, pointer: i128) -> io::Result<&[u8]> {
         self.get(pointer)
             .map(|text| if let Framing::Fixed(_) = self.framing { unpadded(text) } else { text })

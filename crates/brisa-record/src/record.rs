@@ -35,6 +35,8 @@ pub(crate) struct Edit {
 }
 
 const ADDED: u32 = u32::MAX;
+/// Up to this many are quicker to go through than to look up.
+const FEW_EDITS: usize = 8;
 
 impl Record {
     /// A record with no field.
@@ -88,8 +90,23 @@ impl Record {
     /// What the field has become, if it was changed.
     #[inline]
     pub(crate) fn edit(&self, name: &str) -> Option<Option<Value<'_>>> {
-        let edit = self.edits.iter().find(|edit| edit.name == name)?;
+        let edit = match self.edits.len() {
+            ..=FEW_EDITS => self.edits.iter().find(|edit| edit.name == name)?,
+            all => &self.edits[self.find_edit(name, all).1.ok()?],
+        };
         Some(edit.value.as_ref().map(OwnedValue::borrow))
+    }
+
+    /// The field's column, and where its edit is or would go. Added fields from the edit at `end` on
+    /// are known to have other names.
+    fn find_edit(&self, name: &str, end: usize) -> (u32, Result<usize, usize>) {
+        if let Some(column) = self.row().and_then(|row| row.shape.column(name)) {
+            let column = column as u32;
+            return (column, self.edits.binary_search_by_key(&column, |edit| edit.column));
+        }
+        let first = self.edits.partition_point(|edit| edit.column < ADDED);
+        let found = self.edits[first..end.max(first)].iter().position(|edit| edit.name == name);
+        (ADDED, found.map(|at| first + at).ok_or(self.edits.len()))
     }
 
     pub(crate) fn nested(&self, path: &str) -> Option<Value<'_>> {
@@ -99,7 +116,7 @@ impl Record {
 
     /// Replaces the field called `name`, or adds it at the end.
     pub fn set(&mut self, name: &str, value: impl Into<OwnedValue>) {
-        self.change(name, Some(value.into()));
+        self.change(name, Some(value.into()), self.edits.len());
     }
 
     /// [`set`](Self::set), for chaining.
@@ -109,26 +126,43 @@ impl Record {
         self
     }
 
-    /// Removes the field called `name`, or else the nested one that `name` is a dotted path to.
-    pub fn remove(&mut self, name: &str) {
-        if self.exactly(name).is_some() {
-            self.change(name, None);
-        } else if let Some((first, rest)) = name.split_once('.')
-            && let Some(rest) = self.exactly(first).and_then(|object| without(object, rest))
-        {
-            self.set(first, rest);
+    /// [`set`](Self::set) for each of `fields`, whose names all differ.
+    pub fn set_each<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, OwnedValue)>) {
+        let mut added = 0;
+        for (name, value) in fields {
+            added += usize::from(self.change(name, Some(value), self.edits.len() - added));
         }
     }
 
-    fn change(&mut self, name: &str, value: Option<OwnedValue>) {
-        if let Some(edit) = self.edits.iter_mut().find(|edit| edit.name == name) {
-            edit.value = value;
-            return;
+    /// Replaces the field that [`get`](Self::get) finds, which may be a nested one.
+    pub fn replace(&mut self, name: &str, value: impl Into<OwnedValue>) {
+        self.change_found(name, Some(value.into()));
+    }
+
+    /// Removes the field that [`get`](Self::get) finds, which may be a nested one.
+    pub fn remove(&mut self, name: &str) {
+        self.change_found(name, None);
+    }
+
+    fn change_found(&mut self, name: &str, value: Option<OwnedValue>) {
+        if self.exactly(name).is_some() {
+            self.change(name, value, self.edits.len());
+        } else if let Some((first, rest)) = name.split_once('.')
+            && let Some(changed) =
+                self.exactly(first).and_then(|object| with_member(object, rest, value))
+        {
+            self.set(first, changed);
         }
-        let column = self.row().and_then(|row| row.shape.column(name));
-        let column = column.map_or(ADDED, |column| column as u32);
-        let at = self.edits.partition_point(|edit| edit.column <= column);
-        self.edits.insert(at, Edit { name: name.into(), column, value });
+    }
+
+    /// Gives whether it added a field. `end` is as for `find_edit`.
+    fn change(&mut self, name: &str, value: Option<OwnedValue>, end: usize) -> bool {
+        let (column, place) = self.find_edit(name, end);
+        match place {
+            Ok(at) => self.edits[at].value = value,
+            Err(at) => self.edits.insert(at, Edit { name: name.into(), column, value }),
+        }
+        column == ADDED && place.is_err()
     }
 
     /// Every field, in order.
@@ -223,14 +257,14 @@ impl Record {
     }
 }
 
-/// The object less the member at `path`, if it has one there.
-fn without(object: Value, path: &str) -> Option<OwnedValue> {
+/// The object with `value`, or with nothing, in place of the member at `path`, if it has one there.
+fn with_member(object: Value, path: &str, value: Option<OwnedValue>) -> Option<OwnedValue> {
     let (first, rest) =
         path.split_once('.').map_or((path, None), |(first, rest)| (first, Some(rest)));
     let member = object.member(first)?;
     let replacement = match rest {
-        Some(rest) => Some(without(member, rest)?),
-        None => None,
+        Some(rest) => Some(with_member(member, rest, value)?),
+        None => value,
     };
     let mut members = Vec::new();
     object.each_member(|name, value| {

@@ -14,7 +14,7 @@ pub enum Decimal {
     Point,
     /// It is the comma, so `1.234` is over a thousand.
     Comma,
-    /// It is not stated, and commas part the cells, so none is taken for a decimal mark.
+    /// It is not stated, and no comma is taken for it: commas part the cells, or points have been seen.
     NoComma,
     /// It is not stated. `2.5` and `2,5` are numbers, and `1,234` is ambiguous.
     Either,
@@ -75,7 +75,11 @@ impl Decimal {
                 _ => {}
             }
         }
-        if commas > points { Self::LikelyComma } else { Self::Either }
+        match points {
+            _ if commas > points => Self::LikelyComma,
+            0 => Self::Either,
+            _ => Self::NoComma,
+        }
     }
 }
 

@@ -10,7 +10,8 @@ use crate::number::Number;
 use crate::value::Value;
 
 const SECOND: i64 = 1_000_000_000;
-const OUT_OF_RANGE: &str = "lies outside the years 1678 to 2262";
+const OUT_OF_RANGE: &str =
+    "lies outside the years 1678 to 2262, unless `time_format` should say otherwise";
 
 /// Dates that cannot be misread. Only RFC 3339's own needs two digits for the month and day.
 const DATES: [&str; 9] = [
@@ -77,7 +78,7 @@ impl TimeFormat {
             Some(pattern) => {
                 check_pattern(pattern).map_err(|cause| {
                     DecodeError(format!(
-                        "{cause}; use \"s\", \"ms\", \"us\", \"ns\", \"serial\" or a pattern such as \"%d/%m/%Y %H:%M\""
+                        "it does not give a whole date, with its year ({cause}); use \"s\", \"ms\", \"us\", \"ns\", \"serial\" or a pattern such as \"%d/%m/%Y %H:%M\""
                     ))
                 })?;
                 Spelling::Pattern(pattern.into())

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::json;
 use crate::number::{NotANumber, Number};
+use crate::owned::OwnedValue;
 use crate::search::has_any;
 use crate::spelling::{Decimal, Spelling, is_json_number};
 
@@ -241,6 +242,11 @@ impl<'a> Value<'a> {
             "" => Value::NULL,
             _ => Value { kind: if is_number { Kind::Number } else { Kind::Text }, text },
         })
+    }
+
+    /// The value as JSON output has it, where a cell is null, a number or a string.
+    pub fn settle(self) -> OwnedValue {
+        self.settled(|value| value.into())
     }
 
     /// The member called `name`, if this is an object that has one.

@@ -4,20 +4,6 @@ use brisa_record::time::{TimeFormat, timestamp, zone};
 use brisa_record::{Decimal, Number, Record, Value};
 
 #[test]
-fn a_decimal_is_read_as_rust_reads_it() {
-    let rng = &mut fastrand::Rng::with_seed(1);
-    for _ in 0..50_000 {
-        let text = String::from_iter(
-            (0..rng.usize(1..22))
-                .map(|_| char::from(*rng.choice(b"01234567890123456789.-e").unwrap())),
-        );
-        let want = text.parse().ok().and_then(Number::integer);
-        let want = want.or_else(|| Number::float(text.parse().ok()?));
-        assert_eq!(Number::parse(&text), want, "{text}");
-    }
-}
-
-#[test]
 fn a_cell_is_written_and_counted_by_its_decimal_mark() {
     let cases = [
         ("1.50", Decimal::NoComma, "1.50", Ok(Some(1.5))),

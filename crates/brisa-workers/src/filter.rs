@@ -36,6 +36,12 @@ impl Worker for Filter {
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.pure();
         declare_condition(stage, "where", &self.condition);
+        if self.condition.is_constant() && self.condition.to_string().starts_with(['"', '\'']) {
+            tracing::warn!(
+                "`{}` reads no field; one whose name has spaces is written record[\"its name\"]",
+                self.condition
+            );
+        }
         stage.emits_fields(|taken| taken.all.map(<[String]>::to_vec));
     }
 

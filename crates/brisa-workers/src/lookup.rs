@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::{Delimiter, Format};
-use crate::input::{DecimalMark, Decoded, Decoder, EncodingName, FieldType, Input};
+use crate::input::{DecimalMark, Decoded, Decoder, EncodingName, FieldType, Input, check_named};
 
 /// Reading more than this would hold up the other stages.
 const LARGE_FILE: u64 = 8 << 20;
@@ -29,8 +29,9 @@ pub(crate) struct Lookup {
     /// Each field of the record, and the file's column that it must match: { status = "code" }.
     #[schemars(with = "BTreeMap<String, String>")]
     on: IndexMap<String, String>,
-    /// The columns to add. By default, all others.
-    fields: Option<Vec<String>>,
+    /// The columns to add. By default all others, and then none may be a field of the record's already.
+    #[schemars(with = "Option<Vec<String>>")]
+    fields: Option<IndexSet<String>>,
     /// As for `read`.
     format: Option<Format>,
     /// As for `read`.
@@ -41,6 +42,13 @@ pub(crate) struct Lookup {
     decimal: Option<DecimalMark>,
     /// As for `read`.
     columns: Option<Vec<String>>,
+    /// As for `read`.
+    header: Option<u32>,
+    /// As for `read`.
+    quotes: Option<bool>,
+    /// As for `read`.
+    #[serde(default)]
+    missing: Vec<String>,
     /// As for `read`.
     #[serde(default)]
     types: BTreeMap<String, FieldType>,
@@ -62,7 +70,8 @@ impl Lookup {
             delimiter: self.delimiter.map(|delimiter| delimiter.0),
             decimal: self.decimal.map(Into::into),
             columns: self.columns.clone(),
-            ..CsvOptions::default()
+            header_line: self.header,
+            plain_quotes: self.quotes == Some(false),
         };
         let encoding = self.encoding.map(|name| name.0);
         Input {
@@ -71,15 +80,17 @@ impl Lookup {
             encoding,
             csv,
             types: self.types.clone(),
+            missing: self.missing.clone(),
             ..Input::default()
         }
     }
 
     fn others<'a>(&self, columns: impl IntoIterator<Item = &'a str>) -> Vec<String> {
         let is_other = |name: &&str| !self.on.values().any(|column| column == name);
-        self.fields
-            .clone()
-            .unwrap_or_else(|| columns.into_iter().filter(is_other).map(String::from).collect())
+        match &self.fields {
+            Some(fields) => fields.iter().cloned().collect(),
+            None => columns.into_iter().filter(is_other).map(String::from).collect(),
+        }
     }
 
     fn load(&self, place: &Place) -> std::result::Result<Table, String> {
@@ -159,6 +170,13 @@ impl Worker for Lookup {
         }
         let input = self.input();
         let columns = input.declare(stage);
+        if let Some(columns) = &columns {
+            let named = self.on.values().map(|name| ("on", name.as_str()));
+            let added = self.fields.iter().flatten().map(|name| ("fields", name.as_str()));
+            if let Err((option, reason)) = check_named(&self.path, columns, named.chain(added)) {
+                stage.refuse(option, reason);
+            }
+        }
         if input.total_bytes().is_none_or(|bytes| bytes > LARGE_FILE) {
             stage.blocking();
         }
@@ -174,11 +192,20 @@ impl Worker for Lookup {
     }
 
     fn process(&mut self, record: &Record, (): &mut (), context: &mut Context<Self>) -> Result {
+        let mut fields = self.table.fields.iter().filter(|_| self.fields.is_none());
+        if let Some(name) =
+            fields.find_map(|field| record.exactly(field.name()).map(|_| field.name()))
+        {
+            return Err(Error::reject(format_args!(
+                "the table's column `{name}` would replace the record's own; list the ones to add in `fields`"
+            )));
+        }
         let (row, mut joined) =
             (self.table.rows.get(&RecordKey::of(record, &self.key)), record.share());
-        for field in &self.table.fields {
-            joined.set(field.name(), row.and_then(|row| field.get(row)));
-        }
+        let fields = self.table.fields.iter();
+        joined.set_each(
+            fields.map(|field| (field.name(), row.and_then(|row| field.get(row)).into())),
+        );
         context.emit(joined);
         Ok(())
     }

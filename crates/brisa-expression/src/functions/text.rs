@@ -1,5 +1,7 @@
 //! Functions of text. Positions and sizes count characters.
 
+use std::sync::LazyLock;
+
 use super::Parameter::{Number, Present, Regex, Text};
 use super::convert::string;
 use super::{Function, function};
@@ -64,9 +66,14 @@ pub(super) static FUNCTIONS: &[Function] = &[
         Ok(found.map_or(Datum::NULL, |found| Datum::Text(found.as_str().into())))
     }),
     function("replaceRegex", &[Text, Regex, Text], |values| {
-        Ok(Datum::Text(
-            values[1].prepared_regex().replace_all(&values[0].text()?, values[2].text()?).into(),
-        ))
+        // To the regex crate `$1_x` is a group called `1_x`, which is replaced with nothing.
+        static GROUP: LazyLock<regex::Regex> =
+            LazyLock::new(|| regex::Regex::new(r"(\$\$)|\$([0-9]+)").expect("it is valid"));
+        let (text, template) = (values[0].text()?, values[2].text()?);
+        let template = GROUP.replace_all(&template, |found: &regex::Captures| {
+            found.get(2).map_or("$$".to_owned(), |group| format!("${{{}}}", group.as_str()))
+        });
+        Ok(Datum::Text(values[1].prepared_regex().replace_all(&text, template).into()))
     }),
 ];
 

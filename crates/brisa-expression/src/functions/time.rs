@@ -37,6 +37,9 @@ pub(super) static FUNCTIONS: &[Function] = &[
     }),
     function("formatTime", &[Time, Text, Zone], |values| {
         let Some(time) = values[0].time()? else { return Ok(Datum::NULL) };
+        if !values[1].text()?.contains('%') {
+            return Err(values[1].is_not("a strftime pattern, such as \"%Y-%m-%d\""));
+        }
         let zoned = timestamp(time).to_zoned_datetime(Datum::prepared_zone(values.get(2)));
         jiff::fmt::strtime::format(&*values[1].text()?, &zoned)
             .map(Datum::Text)

@@ -34,8 +34,13 @@ pub fn from_sv(schema: &Path, inputs: &[PathBuf], out: &mut impl Write) -> io::R
         columns: (schema.header_lines == Some(0)).then(Vec::new),
         ..CsvOptions::default()
     };
+    let mut first_names = None;
     for input in inputs {
         let Some(table) = Table::open(input, &options)? else { continue };
+        if *first_names.get_or_insert_with(|| table.header.names.clone()) != table.header.names {
+            let reason = "its header differs from the first file's, and a schema goes by position";
+            return Err(at(input)(damage(reason)));
+        }
         let (known, width) = (schema.columns.len(), table.header.names.len());
         if width > known {
             remarks.messages.push(format!(

@@ -52,12 +52,8 @@ fn infer_one(path: &Path, options: &CsvOptions, remarks: &mut Remarks) -> io::Re
         Ok(())
     };
     table.for_each(width, work, merge, remarks)?;
-    if let Some(cell) = &header.ambiguous {
-        remarks.messages.push(format!(
-            "{}: {cell:?} is ambiguous as a number, so its column is text",
-            path.display()
-        ));
-    }
+    let doubts = header.doubts.iter().map(|(doubt, _)| format!("{}: {doubt}", path.display()));
+    remarks.messages.extend(doubts);
     let schema = path.with_added_extension("sc");
     std::fs::write(&schema, render(&header, &columns)).map_err(at(&schema))
 }

@@ -102,7 +102,12 @@ impl Rows {
         let mut first_mark = marks.len();
 
         while let Some(mut row) = scanner.next_row(marks) {
-            if row.fault.is_some() || !dialect.is_blank(text, &marks[first_mark..]) {
+            // A table of one column has no other way to hold a missing value.
+            let is_lone_null = || width == 1 && &text[row.range.clone()] == "\"\"";
+            if row.fault.is_some()
+                || !dialect.is_blank(text, &marks[first_mark..])
+                || is_lone_null()
+            {
                 row.fault =
                     row.fault.or_else(|| dialect.fit(text, &marks[first_mark..], width).err());
                 each(&mut row, text);

@@ -110,8 +110,8 @@ impl<T: 'static> Batch<T> {
 }
 
 /// Lets records go of input that they hardly use.
-pub(crate) fn compact<T: 'static>(items: &mut Vec<T>) {
-    if let Some(records) = (items as &mut dyn Any).downcast_mut::<Vec<Record>>() {
+pub(crate) fn compact(items: &mut dyn Any) {
+    if let Some(records) = items.downcast_mut::<Vec<Record>>() {
         Record::compact(records);
     }
 }

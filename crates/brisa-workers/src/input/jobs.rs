@@ -17,6 +17,8 @@ use crate::format::Format;
 /// Records take several times the bytes of their binary rows.
 const BINARY_CHUNK_BYTES: usize = 96 << 10;
 const MOST_BINARY_ROWS: usize = 4096;
+/// What the rows of a chunk may take from repositories, if all point to the longest strings.
+const MOST_STRING_BYTES: usize = 4 << 20;
 
 /// A file that is being read.
 pub(crate) struct OpenFile {
@@ -184,13 +186,11 @@ impl Jobs {
             Format::Nio => {
                 let name = Name::parse(path)?;
                 let decoder = RecordDecoder::new(&name, &input.nio_fields(&name))?;
-                (
-                    RowFormat::Nio(decoder, name.layout.row_bytes()),
-                    Cutter::Binary(
-                        Blocks::open(&name)?,
-                        (BINARY_CHUNK_BYTES / name.layout.row_bytes()).clamp(1, MOST_BINARY_ROWS),
-                    ),
-                )
+                let row_bytes = name.layout.row_bytes();
+                let rows = (BINARY_CHUNK_BYTES / row_bytes)
+                    .min(MOST_STRING_BYTES / decoder.most_string_bytes().max(1));
+                let cutter = Cutter::Binary(Blocks::open(&name)?, rows.clamp(1, MOST_BINARY_ROWS));
+                (RowFormat::Nio(decoder, row_bytes), cutter)
             }
             format @ (Format::Csv | Format::Tsv) => {
                 let mut chunks = input.open_text(path)?;
@@ -199,10 +199,8 @@ impl Jobs {
                     .check_fields(path, &header.names)
                     .map_err(|(_, reason)| io::Error::other(reason))?;
                 self.place.tally("lines of a title passed over", header.title_lines as u64);
-                if let Some(cell) = &header.ambiguous {
-                    tracing::warn!(
-                        "{name}: {cell:?} is ambiguous as a number, so it is read as text; set `decimal` to \",\" or \".\""
-                    );
+                for (doubt, remedy) in &header.doubts {
+                    tracing::warn!("{name}: {doubt}; {remedy}");
                 }
                 header_lines = header.lines.into();
                 (

@@ -13,6 +13,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use ahash::AHashSet;
 use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
 use brisa_nio::Name;
 use brisa_record::time::TimeFormat;
@@ -101,16 +102,12 @@ impl Input {
         self.csv.columns.clone().unwrap_or_else(numbered)
     }
 
-    /// The option that names a field which is not among these, and what to say of it.
     fn check_fields(&self, file: &Path, fields: &[String]) -> Result<(), (&'static str, String)> {
         let timed = self.time.iter().map(|(field, _)| ("time", field.name()));
-        let mut named = timed.chain(self.types.keys().map(|name| ("types", name.as_str())));
-        named.find(|(_, name)| !fields.iter().any(|field| field == name)).map_or(
-            Ok(()),
-            |(option, name)| {
-                let fields = list_fields(fields.iter().map(String::as_str));
-                Err((option, format!("{} has no column `{name}`; it has {fields}", file.display())))
-            },
+        check_named(
+            file,
+            fields,
+            timed.chain(self.types.keys().map(|name| ("types", name.as_str()))),
         )
     }
 
@@ -173,6 +170,19 @@ impl Input {
         }
         crate::format::check_columns(csv.columns.as_deref(), stage);
     }
+}
+
+/// The error is the option that names a column which the file lacks, and what to say of it.
+pub(crate) fn check_named<'a>(
+    file: &Path,
+    columns: &[String],
+    mut named: impl Iterator<Item = (&'static str, &'a str)>,
+) -> Result<(), (&'static str, String)> {
+    let known = AHashSet::from_iter(columns.iter().map(String::as_str));
+    named.find(|(_, name)| !known.contains(name)).map_or(Ok(()), |(option, name)| {
+        let columns = list_fields(columns.iter().map(String::as_str));
+        Err((option, format!("{} has no column `{name}`; it has {columns}", file.display())))
+    })
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]

@@ -33,7 +33,13 @@ impl FieldType {
             | (Self::Boolean, Type::Boolean) => None,
             _ if cell.is_null() => Some(Value::NULL.into()),
             (Self::Text, _) => Some(text.clone().unwrap_or_else(|| value.to_text()).into()),
-            (Self::Number, _) => Some(cell.number().map_err(|error| error.to_string())?.into()),
+            (Self::Number, _) => {
+                let number = cell.number().map_err(|error| error.to_string())?;
+                // One that JSON can spell keeps its digits, however many they are.
+                let spelled =
+                    Some(cell.settle()).filter(|own| own.borrow().type_of() == Type::Number);
+                Some(spelled.unwrap_or_else(|| number.into()))
+            }
             (Self::Boolean, _) => {
                 let digit = cell.as_u64().filter(|&digit| digit <= 1).map(|digit| digit == 1);
                 Some(
@@ -73,7 +79,8 @@ impl Refiner {
         times.reserve(records.len());
         for index in 0..records.len() {
             let (record, line) = (&mut records[index], lines[index]);
-            let changed = if changes { self.change(record) } else { Ok(()) };
+            let as_read = changes.then(|| record.share());
+            let changed = as_read.as_ref().map_or(Ok(()), |read| self.change(read, record));
             match changed.and_then(|()| self.time(record, latest)) {
                 Ok(time) => {
                     times.extend(time);
@@ -84,7 +91,8 @@ impl Refiner {
                     kept += 1;
                 }
                 Err(reason) => {
-                    bad.push(Bad { line, original: Original::Record(record.share()), reason })
+                    let original = Original::Record(as_read.unwrap_or_else(|| record.share()));
+                    bad.push(Bad { line, original, reason });
                 }
             }
         }
@@ -105,9 +113,8 @@ impl Refiner {
         }
     }
 
-    fn change(&self, record: &mut Record) -> Result<(), String> {
+    fn change(&self, read: &Record, record: &mut Record) -> Result<(), String> {
         if !self.input.missing.is_empty() {
-            let read = record.share();
             for (name, value) in read.fields() {
                 let text = value.as_str().unwrap_or_else(|| value.to_text());
                 if self.input.missing.iter().any(|spelling| spelling == text.trim_ascii()) {
@@ -120,7 +127,7 @@ impl Refiner {
             if let Some(value) =
                 converted.map_err(|reason| format!("field `{}`: {reason}", field.name()))?.flatten()
             {
-                record.set(field.name(), value);
+                record.replace(field.name(), value);
             }
         }
         Ok(())
