@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use brisa::{Result, Routing, TestKit, Time};
+use brisa::{Result, Routing, TestKit, Time, Watermark};
 
 use crate::support::*;
 
@@ -26,7 +26,7 @@ async fn the_watermark_is_the_least_of_the_open_inputs_and_crosses_stages() {
             stage.count(3).target("keys", Routing::KeyHash)
         })
         .stage("keys", deadline().define(), |stage| stage.count(2));
-    let mut embedding = rig.embedding();
+    let mut embedding = rig.embedding().watermark(Watermark::Manual);
     let [fast, slow] = [(); 2].map(|()| embedding.sender::<Pair>("relay", Routing::Random));
     let mut out = embedding.receiver::<Pair>("keys");
     let master = rig.load(embedding);
@@ -70,7 +70,7 @@ async fn an_items_time_travels_with_what_is_emitted_for_it() {
     let rig = Rig::new()
         .stage("relay", relay(|_| Ok(())).define(), |stage| stage.target("tell", Routing::KeyHash))
         .stage("tell", tell.define(), |stage| stage.count(3));
-    let mut embedding = rig.embedding();
+    let mut embedding = rig.embedding().watermark(Watermark::Manual);
     let (sender, out) =
         (embedding.sender::<Pair>("relay", Routing::Random), embedding.receiver::<Pair>("tell"));
     let master = rig.load(embedding);
@@ -127,7 +127,7 @@ async fn no_item_overtakes_a_watermark_or_takes_the_time_of_another() {
         Ok(())
     });
     let rig = Rig::new().last("keys", worker.define());
-    let mut embedding = rig.embedding();
+    let mut embedding = rig.embedding().watermark(Watermark::Manual);
     let (sender, out) =
         (embedding.sender::<Pair>("keys", Routing::KeyHash), embedding.receiver::<Pair>("keys"));
     // All of this is queued before the run starts, and could go as one batch.

@@ -4,7 +4,7 @@
 use std::io;
 use std::sync::Arc;
 
-use brisa_record::{Number, OwnedValue, Rows, Shape, Type, Value};
+use brisa_record::{Number, OwnedValue, Record, RowBuilder, Type, Value};
 
 use crate::code::{Code, Scalar};
 use crate::error::damage;
@@ -20,7 +20,7 @@ fn is_inline_text(column: &Column) -> bool {
 /// Makes records of one file's rows.
 #[derive(Clone)]
 pub struct RecordDecoder {
-    shape: Arc<Shape>,
+    rows: RowBuilder,
     columns: Arc<[(Column, Option<Repository>)]>,
     values: Vec<OwnedValue>,
 }
@@ -34,7 +34,7 @@ impl RecordDecoder {
             Ok((column.clone(), path.map(Repository::open).transpose()?))
         });
         Ok(Self {
-            shape: Shape::new(fields),
+            rows: RowBuilder::new(fields),
             columns: columns.collect::<io::Result<_>>()?,
             values: Vec::new(),
         })
@@ -49,9 +49,9 @@ impl RecordDecoder {
     }
 
     /// Adds the record of one row.
-    pub fn decode(&mut self, row: &[u8], rows: &mut Rows) -> io::Result<()> {
+    pub fn decode(&mut self, row: &[u8]) -> io::Result<()> {
         self.values.clear();
-        for ((column, repository), name) in self.columns.iter().zip(self.shape.names()) {
+        for ((column, repository), name) in self.columns.iter().zip(self.rows.names()) {
             let bytes = &row[column.bytes.clone()];
             let value = match is_inline_text(column) && repository.is_none() {
                 true => text(unpadded(bytes)),
@@ -60,8 +60,13 @@ impl RecordDecoder {
             self.values
                 .push(value.map_err(|error| damage(format_args!("field `{name}`: {error}")))?);
         }
-        rows.add_values(&self.shape, self.values.drain(..));
+        self.rows.add(self.values.iter().map(OwnedValue::borrow));
         Ok(())
+    }
+
+    /// The records that were added since the last call.
+    pub fn take(&mut self) -> Vec<Record> {
+        self.rows.take()
     }
 }
 

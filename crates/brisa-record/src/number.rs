@@ -5,11 +5,13 @@ use std::fmt;
 use std::hint::select_unpredictable;
 use std::ops::RangeInclusive;
 
+use serde::{Deserialize, Serialize};
+
 use crate::digits::{Digits, TENS};
 use crate::value::Value;
 
 /// A number. Integers and floats compare by their exact values.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Number {
     /// One within [`INTEGERS`](Self::INTEGERS).
     Integer(i128),

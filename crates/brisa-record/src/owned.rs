@@ -3,13 +3,14 @@
 use std::borrow::Cow;
 
 use compact_str::{CompactString, ToCompactString};
+use serde::{Deserialize, Serialize};
 
 use crate::json::write_string;
 use crate::number::Number;
 use crate::value::{Kind, Value};
 
 /// A value to put in a record. Numbers, booleans, strings and options of them convert to it.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct OwnedValue {
     pub(crate) kind: Kind,
     pub(crate) text: CompactString,
@@ -101,7 +102,7 @@ macro_rules! from_display {
     )*};
 }
 
-from_display!(Number: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
+from_display!(Number: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
 from_display!(Boolean: bool);
 
 macro_rules! from_text {

@@ -6,7 +6,6 @@ use std::sync::Arc;
 use ahash::AHashMap;
 
 use crate::block::{Block, RowIndex};
-use crate::owned::OwnedValue;
 use crate::record::Record;
 use crate::shape::{Shape, Syntax};
 use crate::shared::Shared;
@@ -59,33 +58,6 @@ impl Rows {
         self.end_row(shape, first_mark);
     }
 
-    /// Adds a row of these values, one for each name. It costs less than [`Record::with`].
-    ///
-    /// # Panics
-    /// If their number is another, or the shape is not from [`Shape::new`].
-    pub fn add_values(&mut self, shape: &Arc<Shape>, values: impl IntoIterator<Item = OwnedValue>) {
-        assert!(matches!(shape.syntax, Syntax::Json), "the shape is one for values");
-        let Block { text, marks, .. } = &mut self.block;
-        let (first_mark, start) = (marks.len(), text.len());
-        let mut json = Vec::with_capacity(shape.names.len() * 32);
-        let mark = |json: &Vec<u8>| u32::try_from(start + json.len()).expect("a chunk is small");
-        marks.extend([mark(&json); 2]);
-        json.push(b'{');
-        for (key, value) in shape.json_keys().iter().zip(values) {
-            if json.len() > 1 {
-                json.push(b',');
-            }
-            json.extend_from_slice(key);
-            marks.push(mark(&json));
-            value.borrow().write_json(&mut json);
-            marks.push(mark(&json));
-        }
-        json.push(b'}');
-        marks[first_mark + 1] = mark(&json);
-        text.push_str(str::from_utf8(&json).expect("JSON is UTF-8"));
-        self.end_row(shape, first_mark);
-    }
-
     #[inline]
     pub(crate) fn end_row(&mut self, shape: &Arc<Shape>, first_mark: usize) {
         assert_eq!(self.block.marks.len() - first_mark, shape.marks(), "a value for each name");
@@ -111,8 +83,14 @@ impl Rows {
 
     /// A record for each row that was added, in order.
     pub fn finish(self) -> Vec<Record> {
-        let block = Shared::new(Block { rows: self.rows.len(), ..self.block });
-        let handles = block.clones(self.rows.len() as u32);
-        handles.zip(self.rows).map(|(block, row)| Record::of_row(block, row)).collect()
+        self.block.into_records(self.rows.into_iter())
+    }
+}
+
+impl Block {
+    pub(crate) fn into_records(self, rows: impl ExactSizeIterator<Item = RowIndex>) -> Vec<Record> {
+        let block = Shared::new(Self { rows: rows.len(), ..self });
+        let handles = block.clones(rows.len() as u32);
+        handles.zip(rows).map(|(block, row)| Record::of_row(block, row)).collect()
     }
 }

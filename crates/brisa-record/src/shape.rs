@@ -35,8 +35,8 @@ pub struct Shape {
 }
 
 impl Shape {
-    /// For rows that are [made of values](crate::Rows::add_values).
-    pub fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Arc<Self> {
+    /// For rows of JSON.
+    pub(crate) fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Arc<Self> {
         Self::of(names, Syntax::Json, None)
     }
 

@@ -17,9 +17,9 @@ mod tree;
 pub use api::{
     Call, Context, Declaration, Emitter, Error, Flow, Generator, HeadStart, Input, Item, Items,
     Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink, Source, State, Time,
-    Worker,
+    Watermark, Worker,
 };
-pub use brisa_topology::TakenFields;
+pub use brisa_topology::{Taken, Upstream};
 pub use define::{Definition, Registry};
 pub use embed::{Closed, Embedding, Master, MasterError, Receiver, Sender, Settings};
 pub use report::{Outcome, Report, StageReport};

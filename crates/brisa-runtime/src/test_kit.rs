@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use brisa_topology::Upstream;
 use parking_lot::Mutex;
 
 use crate::api::{Error, Input, Item, Output, Place, Result, Time, Worker};
@@ -15,7 +16,7 @@ use crate::tasks::Trouble;
 /// Runs one [`Worker`] as a run would, but without threads or sleeps: the test moves the clock.
 ///
 /// Each method gives the worker's error, if it has one, and passes its panic on. The clock starts
-/// at the Unix epoch.
+/// at the Unix epoch, and the input counts as endless.
 pub struct TestKit<W: Worker> {
     keeper: Keeper<W>,
     inputs: Vec<NamedPort>,
@@ -37,7 +38,8 @@ impl<W: Worker> TestKit<W> {
             declare_worker(&worker, ItemType::plain(), ItemType::plain());
         assert!(stage.refusals.is_empty(), "the worker refuses its config: {:?}", stage.refusals);
         let key = key.iter().map(|name| brisa_record::Field::new(name)).collect();
-        let place = Place { stage: "test".into(), count: 1, key, ..Place::default() };
+        let upstream = Upstream { is_endless: true, can_be_late: true, is_windows: false };
+        let place = Place { stage: "test".into(), count: 1, key, upstream, ..Place::default() };
         let worker = Mutex::new(Some(worker));
         let make = Arc::new(move || worker.lock().take().expect("a kit starts its worker once"));
         let outlets = stage.outputs.iter().map(|(name, port)| port.outlet(name, Vec::new()));

@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::sync::Arc;
 
-use crate::signature::Signature;
+use crate::signature::{Signature, Upstream};
 use crate::stage::{Count, Kind, Routing};
 
 /// Checked stages, in an order where each comes after those that feed it.
@@ -30,6 +30,10 @@ pub struct Node<T> {
     pub key: Vec<String>,
     /// The fields of the records that it takes, if every stage that feeds it tells.
     pub fields: Option<Arc<[String]>>,
+    /// What is known of its input.
+    pub upstream: Upstream,
+    /// Whether its items wait for the watermark, and come in time order.
+    pub ordered: bool,
     /// How many panics in a row end the run.
     pub restart_limit: usize,
     /// What its worker takes and gives.

@@ -16,7 +16,7 @@ pub use config::{Config, option_names};
 pub use diagnostics::{Diagnostics, Problem};
 pub use graph::{Edge, Graph, Node};
 pub use signature::{
-    GivenFields, InputPort, ItemShape, KeySource, OutputPort, Scope, Signature, TakenFields,
+    InputPort, ItemShape, KeySource, OutputPort, Passage, Rule, Scope, Signature, Taken, Upstream,
 };
 pub use stage::{Count, Kind, Routing, Stage, Target};
 pub use topology::Topology;

@@ -7,7 +7,7 @@ use crate::diagnostics::{Diagnostics, Located, Problem, Source};
 use crate::stage::{Count, Kind, Routing, Stage, Target};
 use crate::topology::Topology;
 
-const STAGE_KEYS: [&str; 6] = ["worker", "count", "key", "targets", "config", "restart"];
+const STAGE_KEYS: [&str; 7] = ["worker", "count", "key", "targets", "config", "restart", "ordered"];
 
 pub(crate) fn topology(source: Source, variables: Variables) -> Result<Topology, Diagnostics> {
     let root = match DeTable::parse(&source.text) {
@@ -75,6 +75,10 @@ impl Parser {
                 let targets = self.table(value, "a table such as `{ next = \"random\" }`").0;
                 stage.targets = targets.into_iter().map(|(to, how)| self.target(to, how)).collect();
             }
+            "ordered" => match value.value.as_spelled().as_ref().unwrap_or(&value.value) {
+                Value::Boolean(ordered) => stage.ordered = Some(Located::new(*ordered, &span)),
+                _ => self.expected("true or false", &value),
+            },
             "restart" => {
                 for (key, value) in self.table(value, "a table such as `{ limit = 100 }`").0 {
                     match (key.value.as_str(), value.value.as_count()) {

@@ -26,30 +26,69 @@ pub struct Signature {
     pub writes: Vec<(String, PathBuf)>,
     /// The fields that it reads from the records of its main input, each with the option that names it.
     pub needs: Vec<(String, String)>,
+    /// Those that it reads where they are, so that only one of the stages that feed it need have each.
+    pub wants: Vec<(String, String)>,
     /// The fields of the records of its main output, if it can tell.
-    pub gives: Option<GivenFields>,
+    pub gives: Option<Rule<Option<Vec<String>>>>,
+    /// Each gives a reason to refuse its option, if the input calls for one.
+    pub demands: Vec<(String, Rule<Option<String>>)>,
+    /// For a generator, what it sets going.
+    pub source: Upstream,
+    /// Whether what it emits are windows. Unless it says, they are if its input is.
+    pub emits_windows: Option<bool>,
+    /// Whether its results depend on the order of a key's items.
+    pub needs_order: bool,
+    /// What becomes of its items' order.
+    pub passage: Passage,
+    /// The option that keeps it from emitting a row again, revised, when a late item comes.
+    pub revises: Option<String>,
+    /// Whether it would count both a row and that row's revision.
+    pub accumulates: bool,
 }
 
-/// Works out the fields that a stage gives from those that it takes.
+/// Works something out from what a stage takes.
 #[derive(Clone)]
-pub struct GivenFields(pub Arc<FieldRule>);
+pub struct Rule<T>(pub Arc<dyn Fn(Taken) -> T + Send + Sync>);
 
-type FieldRule = dyn Fn(TakenFields) -> Option<Vec<String>> + Send + Sync;
-
-impl fmt::Debug for GivenFields {
+impl<T> fmt::Debug for Rule<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("GivenFields")
+        f.write_str("Rule")
     }
 }
 
-/// What is known of the records that a stage takes, before any has come.
+/// What is known of the items that a stage takes, before any has come.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
-pub struct TakenFields<'a> {
-    /// Their fields, if every stage that feeds this one tells.
+pub struct Taken<'a> {
+    /// The records' fields, if every stage that feeds this one tells.
     pub all: Option<&'a [String]>,
     /// The fields that the stage's `key` names.
     pub key: &'a [String],
+    /// What the stages before it are like.
+    pub upstream: Upstream,
+}
+
+/// What follows for a stage from all the stages before it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Upstream {
+    /// A generator never ends by itself.
+    pub is_endless: bool,
+    /// The watermark can move before the end, so an item can be late.
+    pub can_be_late: bool,
+    /// Every item is a window's row, whose time is just before that window's end.
+    pub is_windows: bool,
+}
+
+/// How the order of a worker's items carries over to what it emits.
+#[derive(Clone, Debug, Default)]
+pub enum Passage {
+    /// It emits in the order that it takes, and may change any field.
+    #[default]
+    InOrder,
+    /// Likewise, but it changes only these fields.
+    Changing(Vec<String>),
+    /// Each key's items leave in a fixed order and with that key, and the keys in any order.
+    ByKey,
 }
 
 /// Whom a worker's managed state belongs to.

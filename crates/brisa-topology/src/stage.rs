@@ -129,6 +129,7 @@ pub struct Stage {
     pub(crate) targets: Vec<Target>,
     pub(crate) config: Config,
     pub(crate) restart_limit: Located<usize>,
+    pub(crate) ordered: Option<Located<bool>>,
     pub(crate) problems: Vec<Problem>,
 }
 
@@ -139,6 +140,7 @@ impl Stage {
             key: Located::new(Vec::new(), &name.span),
             config: Config::empty(&name.span),
             restart_limit: Located::nowhere(100),
+            ordered: None,
             targets: Vec::new(),
             problems: Vec::new(),
             name,
@@ -208,6 +210,18 @@ impl Stage {
     pub fn restart_limit(mut self, limit: usize) -> Self {
         self.restart_limit.value = limit;
         self
+    }
+
+    /// True makes items wait for the watermark, and reach the stage in time order. False says that any
+    /// order will do, where the check would otherwise refuse a race.
+    #[must_use]
+    pub fn ordered(mut self, ordered: bool) -> Self {
+        self.ordered = Some(Located::nowhere(ordered));
+        self
+    }
+
+    pub(crate) fn is_ordered(&self) -> bool {
+        self.ordered.as_ref().is_some_and(|ordered| ordered.value)
     }
 
     pub(crate) fn worker_name(&self) -> &str {

@@ -42,7 +42,7 @@ impl Worker for Filter {
                 self.condition
             );
         }
-        stage.emits_fields(|taken| taken.all.map(<[String]>::to_vec));
+        stage.keeps_fields();
     }
 
     #[inline]

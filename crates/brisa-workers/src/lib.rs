@@ -2,18 +2,31 @@
 //!
 //! The doc comments on each worker's struct are its manual: `brisa workers NAME` prints them.
 
+mod aggregate;
+mod calendar;
+mod counter;
 mod debug;
+mod dedupe;
 mod filter;
 mod format;
+mod increase;
 mod input;
+mod keyed_rows;
 mod lookup;
 mod map;
 mod pacer;
 mod read;
+mod sparse;
 mod tick;
+mod top;
+mod ttl;
+mod window;
 mod write;
 
 use brisa_runtime::{Registry, worker};
+
+/// A config may ask for at most this many slots for each key.
+const MOST_SLOTS: i64 = 10_000_000;
 
 /// A registry of the built-in workers, to add your own to.
 pub fn builtins() -> Registry {
@@ -23,6 +36,12 @@ pub fn builtins() -> Registry {
         .with("filter", worker!(filter::Filter))
         .with("map", worker!(map::Map))
         .with("lookup", worker!(lookup::Lookup))
+        .with("window", worker!(window::Window))
+        .with("ttl", worker!(ttl::Ttl))
+        .with("dedupe", worker!(dedupe::Dedupe))
+        .with("counter", worker!(counter::Counter))
+        .with("increase", worker!(increase::Increase))
+        .with("top", worker!(top::Top))
         .with("debug", worker!(debug::Debug))
         .with("write", worker!(write::Write))
 }

@@ -182,6 +182,9 @@ impl Worker for Lookup {
         }
         if columns.is_some() || self.fields.is_some() {
             stage.adds_fields(self.others(columns.iter().flatten().map(String::as_str)));
+        } else {
+            // Without `fields`, it overwrites none.
+            stage.changes_only([""; 0]);
         }
     }
 

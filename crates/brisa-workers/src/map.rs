@@ -35,6 +35,7 @@ impl Worker for Map {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.pure();
+        stage.changes_only(self.set.keys());
         self.set
             .values()
             .flat_map(Expression::fields)

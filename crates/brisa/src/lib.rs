@@ -43,9 +43,10 @@ pub use brisa_expression::{Expression, ExpressionError};
 pub use brisa_nio as nio;
 pub use brisa_record::{
     Decimal, DecodeError, Field, JsonShapes, NotANumber, Number, OwnedValue, Record, RecordKey,
-    Rows, Shape, Type, Value,
+    RowBuilder, Rows, Shape, Type, Value,
 };
 pub use brisa_runtime::*;
+pub use brisa_state as state;
 pub use brisa_topology::{Count, Diagnostics, Graph, Kind, Routing, Stage, Target, Topology};
 pub use brisa_workers::builtins;
 pub use cli::main;

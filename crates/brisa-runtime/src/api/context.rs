@@ -64,7 +64,8 @@ impl<'a, W: Worker> Context<'a, W> {
 
     /// Like [`emit`](Self::emit), with a time of its own.
     pub fn emit_at(&mut self, time: Time, item: W::Out) {
-        let origin = self.stamp.map_or(Origin::UNKNOWN, |stamp| stamp.origin);
+        let known = Some(self.origin()).filter(|origin| *origin != Origin::UNKNOWN);
+        let origin = known.unwrap_or_else(|| Origin::of_key(self.key));
         self.pause |= self.scene.main.push(item, Some(&Stamp { time, origin }));
     }
 
@@ -87,13 +88,16 @@ impl<'a, W: Worker> Context<'a, W> {
     }
 
     /// The time of the current item, or the one that the current timer was set for.
+    #[inline]
     pub fn time(&self) -> Time {
         self.stamp.map_or(self.scene.moment.arrival, |stamp| stamp.time)
     }
 
-    /// Where the current item came from, if its generator said.
-    pub fn origin(&self) -> Option<Origin> {
-        self.stamp.map(|stamp| stamp.origin).filter(|origin| *origin != Origin::UNKNOWN)
+    /// Where the current item came from, which orders the items of one time. Those whose generator
+    /// gave no time all have the same.
+    #[inline]
+    pub fn origin(&self) -> Origin {
+        self.stamp.map_or(Origin::UNKNOWN, |stamp| stamp.origin)
     }
 
     /// The clock, as read shortly before this call.

@@ -2,10 +2,11 @@
 
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
-use brisa_topology::{GivenFields, Scope, Signature, TakenFields};
+use brisa_topology::{Passage, Rule, Scope, Signature, Taken};
 
-use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Worker};
+use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Watermark, Worker};
 use crate::define::NamedPort;
 use crate::machine::{AnyInput, Broadcast, ByKey, Merge};
 use crate::tree::Pause;
@@ -17,7 +18,8 @@ pub struct Declaration<W> {
     pub(crate) signature: Signature,
     pub(crate) refusals: Vec<(String, String)>,
     pub(crate) blocking: bool,
-    pub(crate) endless: bool,
+    pub(crate) watermark: Option<Watermark>,
+    pub(crate) max_ahead: Option<Duration>,
     pub(crate) pure: bool,
     pub(crate) pauses_at: Pause,
     pub(crate) inputs: Vec<DeclaredInput<W>>,
@@ -31,7 +33,8 @@ impl<W> Declaration<W> {
             signature: Signature::default(),
             refusals: Vec::new(),
             blocking: false,
-            endless: false,
+            watermark: None,
+            max_ahead: None,
             pure: false,
             pauses_at: Pause::Generators,
             inputs: Vec::new(),
@@ -67,18 +70,30 @@ impl<W> Declaration<W> {
         self.signature.needs.push((option.to_owned(), field.to_owned()));
     }
 
+    /// Like [`needs_field`](Self::needs_field), for a field that only some of the stages that feed it
+    /// may have.
+    pub fn wants_field(&mut self, option: &str, field: &str) {
+        self.signature.wants.push((option.to_owned(), field.to_owned()));
+    }
+
     /// Tells the fields of the records that it emits, or `None` if those are not known beforehand.
     /// They are a CSV output's columns, and a misspelled one further on is refused at the check.
     pub fn emits_fields(
         &mut self,
-        fields: impl Fn(TakenFields) -> Option<Vec<String>> + Send + Sync + 'static,
+        fields: impl Fn(Taken) -> Option<Vec<String>> + Send + Sync + 'static,
     ) {
-        self.signature.gives = Some(GivenFields(Arc::new(fields)));
+        self.signature.gives = Some(Rule(Arc::new(fields)));
+    }
+
+    /// It emits its records with just the fields that they came with.
+    pub fn keeps_fields(&mut self) {
+        self.adds_fields([""; 0]);
     }
 
     /// It emits its records with the fields that they came with, and then `added`.
     pub fn adds_fields(&mut self, added: impl IntoIterator<Item: Into<String>>) {
         let added: Vec<String> = added.into_iter().map(Into::into).collect();
+        self.changes_only(added.clone());
         self.emits_fields(move |taken| {
             let all = taken.all?;
             Some(
@@ -90,6 +105,32 @@ impl<W> Declaration<W> {
         });
     }
 
+    /// It gives new values to no other fields than these, so records that are in order by another key
+    /// stay so.
+    pub fn changes_only(&mut self, fields: impl IntoIterator<Item: Into<String>>) {
+        self.signature.passage = Passage::Changing(fields.into_iter().map(Into::into).collect());
+    }
+
+    /// Its results depend on the order of a key's items. Where the stages before it do not fix that
+    /// order, the topology is refused until the stage sets `ordered`.
+    pub fn needs_order(&mut self) {
+        self.signature.needs_order = true;
+    }
+
+    /// It adds up what it is given, so a window before it may not emit a row twice.
+    pub fn accumulates(&mut self) {
+        self.signature.accumulates = true;
+    }
+
+    /// Refuses the topology at `option` if `reason` gives one, once the stage's input is known.
+    pub fn refuse_if(
+        &mut self,
+        option: &str,
+        reason: impl Fn(Taken) -> Option<String> + Send + Sync + 'static,
+    ) {
+        self.signature.demands.push((option.to_owned(), Rule(Arc::new(reason))));
+    }
+
     /// Refuses the topology, pointing at the value of `option`.
     pub fn refuse(&mut self, option: &str, reason: impl std::fmt::Display) {
         self.refusals.push((option.to_owned(), reason.to_string()));
@@ -99,7 +140,18 @@ impl<W> Declaration<W> {
 impl<G: Generator> Declaration<G> {
     /// Its input never ends by itself.
     pub fn endless(&mut self) {
-        self.endless = true;
+        self.signature.source.is_endless = true;
+    }
+
+    /// What moves its watermark, in place of the default.
+    pub fn watermark(&mut self, watermark: Watermark) {
+        self.watermark = Some(watermark);
+    }
+
+    /// An item whose time is more than this past the present is a dead letter. On endless input the
+    /// default is an hour, unless the watermark is [manual](Watermark::Manual).
+    pub fn max_ahead(&mut self, ahead: Duration) {
+        self.max_ahead = Some(ahead);
     }
 
     /// Several of it can run in one stage, each taking its share by
@@ -146,6 +198,19 @@ impl<W: Worker> Declaration<W> {
         self.pure = true;
     }
 
+    /// It emits from timers or `finish`, with the key's fields, so only each key's items are in a fixed
+    /// order. `are_windows` tells whether each is a window's row, with a time just before its end;
+    /// `None` means that they are if its input is.
+    pub fn emits_by_key(&mut self, are_windows: impl Into<Option<bool>>) {
+        self.signature.passage = Passage::ByKey;
+        self.signature.emits_windows = are_windows.into();
+    }
+
+    /// A late item makes it emit a row again, unless `option` is set to false.
+    pub fn revises_unless(&mut self, option: &str) {
+        self.signature.revises = Some(option.to_owned());
+    }
+
     /// It has a further output, which the topology must wire.
     pub fn output<T: Item>(&mut self, output: Output<T>) {
         self.outputs.push((output.name, Box::new((output.item_type)())));
@@ -157,6 +222,26 @@ impl<W: Worker> Declaration<W> {
     /// adds that part to the key's real state. So `process` may only update its state: it must not
     /// rely on earlier values, emit, set timers or retire. `open`, `timer` and `finish` may.
     pub fn combine(&mut self, merge: impl Fn(&mut W::State, &W::State) + Send + Sync + 'static) {
-        self.merge = Some(Box::new(Merge(merge)));
+        let merge = move |_: &mut W, part: &W::State, state: &mut W::State, _: &mut Context<W>| {
+            merge(state, part);
+            Ok(())
+        };
+        self.combine_in_context(merge, |_| 1);
+    }
+
+    /// [`combine`](Self::combine) for a worker whose merge sets timers or emits. It is given the part,
+    /// then the real state, and must not fail. `process` still runs on the real state for items that
+    /// are not combined, as no late one is; [`Place::is_combiner`](crate::Place::is_combiner) tells which.
+    ///
+    /// `cost` tells how many items a part must stand for to be worth its merge.
+    pub fn combine_in_context(
+        &mut self,
+        merge: impl Fn(&mut W, &W::State, &mut W::State, &mut Context<W>) -> Result
+        + Send
+        + Sync
+        + 'static,
+        cost: fn(&W::State) -> usize,
+    ) {
+        self.merge = Some(Box::new(Merge { merge, cost }));
     }
 }

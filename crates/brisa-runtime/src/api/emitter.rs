@@ -1,6 +1,9 @@
 //! The batch that a generator is filling.
 
-use super::{Item, Origin, Parcel, Place, Source, Time};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::{Item, Origin, Parcel, Place, Source, Time, Watermark};
 use crate::dead_letters::Letter;
 use crate::flow::{Batch, Stamp};
 
@@ -15,6 +18,12 @@ pub struct Emitter<T> {
     pub(crate) delivered: u64,
     /// Those of a parcel that has had a head start.
     pub(crate) counts_ahead: Vec<u64>,
+    /// The stamps from before that head start, if the watermark goes by them.
+    pub(crate) stamps_ahead: Vec<Stamp>,
+    /// The greatest time in any parcel, since a head start may have dropped its item.
+    pub(crate) greatest_time: Time,
+    /// The driver reads it while the call waits.
+    pub(crate) is_behind: Arc<AtomicBool>,
     place: Place,
 }
 
@@ -29,6 +38,9 @@ impl<T: Item> Emitter<T> {
             progress: None,
             delivered: 0,
             counts_ahead: Vec::new(),
+            stamps_ahead: Vec::new(),
+            greatest_time: Time::MIN,
+            is_behind: Arc::default(),
             place,
         }
     }
@@ -81,6 +93,13 @@ impl<T: Item> Emitter<T> {
             self.batch.items.extend(parcel.items.by_ref().take(count));
             self.batch.stamps.extend(parcel.stamps.by_ref().take(count));
         }
+        let next = parcel.stamps.as_slice().first();
+        let is_passed = |read: &Stamp| next.is_none_or(|next| read.origin < next.origin);
+        let passed = parcel.original_stamps.as_slice().partition_point(is_passed);
+        self.stamps_ahead.extend(parcel.original_stamps.by_ref().take(passed));
+        if next.is_none() {
+            self.greatest_time = self.greatest_time.max(parcel.greatest_time);
+        }
         self.batch.stages_ahead = parcel.stages_ahead;
         self.counts_ahead.append(&mut parcel.counts);
     }
@@ -103,8 +122,21 @@ impl<T: Item> Emitter<T> {
     }
 
     /// Promises that, after this batch, input is complete up to `time`. It never goes back.
+    ///
+    /// # Panics
+    /// If the generator's [`Watermark`] waits for the end, which the stages after it rely on.
     pub fn watermark(&mut self, time: Time) {
+        assert!(
+            self.place.timing.watermark != Watermark::AtEnd,
+            "a finite generator that moves its watermark calls `watermark` in `declare`"
+        );
         self.watermark = self.watermark.max(time);
+    }
+
+    /// Says that there is input which this call waits for, or cannot reach. That wait is then not quiet
+    /// input, and moves no watermark.
+    pub fn behind(&mut self) {
+        self.is_behind.store(true, Relaxed);
     }
 
     /// Tells the progress bar how much of this worker's input is done, in any unit.

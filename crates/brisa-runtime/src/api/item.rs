@@ -1,9 +1,10 @@
 //! What can travel along an edge, and what can be kept as state.
 
 use std::fmt::Debug;
+use std::hash::Hash;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 /// Any value that stages can pass to each other. It needs no `impl`.
 ///
@@ -19,7 +20,7 @@ pub trait State: Default + Serialize + DeserializeOwned + Send + Sync + 'static 
 impl<T: Default + Serialize + DeserializeOwned + Send + Sync + 'static> State for T {}
 
 /// A file or other named input, from [`Place::source`](crate::Place::source).
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Source {
     pub(crate) generator: u32,
     /// An index into the run's names, if it has a name.
@@ -37,7 +38,7 @@ impl Source {
 
 /// Where an item came from: the generator, then the position in its input. Whatever is emitted
 /// for an item has the same origin, so a dead letter far downstream still names a file and line.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Origin {
     pub(crate) source: Source,
     pub(crate) position: u64,
@@ -46,4 +47,9 @@ pub struct Origin {
 impl Origin {
     pub(crate) const UNKNOWN: Self =
         Self { source: Source { generator: u32::MAX, name: Source::NAMELESS }, position: 0 };
+
+    /// For what a key emits of its own accord. It puts the keys in an order that every run agrees on.
+    pub(crate) fn of_key(key: &impl Hash) -> Self {
+        Self { position: ahash::RandomState::with_seeds(0, 0, 0, 0).hash_one(key), ..Self::UNKNOWN }
+    }
 }

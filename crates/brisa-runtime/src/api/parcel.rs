@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use super::{Item, Origin, Place, Time};
+use super::{Item, Origin, Place, Time, Timing, Watermark};
 use crate::define::{BuildMachine, ItemType};
-use crate::flow::{AnyBatch, Batch, Outlet, Outlets, Stamp, Work};
+use crate::flow::{AnyBatch, Batch, Outlet, Outlets, Stamp, Work, greatest_time};
 use crate::machine::{Env, Machine};
 use crate::state::Hashing;
 use crate::tasks::Slot;
@@ -23,6 +23,10 @@ pub struct Parcel<T> {
     pub(crate) stages_ahead: usize,
     /// How many items went into each of those, and then how many came out. Counted once, it is empty.
     pub(crate) counts: Vec<u64>,
+    /// Those of the items that went in, if the watermark goes by them.
+    pub(crate) original_stamps: std::vec::IntoIter<Stamp>,
+    /// Among those that went in or came out.
+    pub(crate) greatest_time: Time,
 }
 
 impl<T> Default for Parcel<T> {
@@ -32,7 +36,7 @@ impl<T> Default for Parcel<T> {
 }
 
 impl<T> Parcel<T> {
-    /// Each item has the next of `stamps`.
+    /// Each item has the next of `stamps`, whose origins rise.
     ///
     /// # Panics
     /// If their numbers differ.
@@ -47,6 +51,8 @@ impl<T> Parcel<T> {
             stamps: stamps.into_iter(),
             stages_ahead: 0,
             counts: Vec::new(),
+            original_stamps: Default::default(),
+            greatest_time: Time::MIN,
         }
     }
 
@@ -81,19 +87,25 @@ pub struct HeadStart<T> {
     /// This thread's own workers, made when they are first needed.
     machines: Vec<(Box<dyn Machine>, Env)>,
     item: ItemType<T>,
+    timing: Timing,
 }
 
 impl Place {
     /// For a generator of `T`. Each thread takes a clone.
     pub fn head_start<T: Item>(&self) -> HeadStart<T> {
         let stages = self.common.pure_stages.get().cloned().unwrap_or_default();
-        HeadStart { stages, machines: Vec::new(), item: ItemType::plain() }
+        HeadStart { stages, machines: Vec::new(), item: ItemType::plain(), timing: self.timing }
     }
 }
 
 impl<T> Clone for HeadStart<T> {
     fn clone(&self) -> Self {
-        Self { stages: self.stages.clone(), machines: Vec::new(), item: self.item.clone() }
+        Self {
+            stages: self.stages.clone(),
+            machines: Vec::new(),
+            item: self.item.clone(),
+            timing: self.timing,
+        }
     }
 }
 
@@ -106,18 +118,27 @@ impl<T: Item> HeadStart<T> {
         if self.stages.is_empty() || (self.machines.is_empty() && parcel.len() < WORTH_A_WORKER) {
             return parcel;
         }
+        let latest = greatest_time(parcel.stamps.as_slice());
+        if self.timing.max_ahead.is_some_and(|ahead| latest > Time::now() + ahead) {
+            return parcel;
+        }
         let (items, stamps) = (parcel.items.collect(), parcel.stamps.collect());
         let mut original: Arc<dyn AnyBatch> =
             Arc::new(Batch { items, stamps, ..Batch::new(self.item.render) });
         let outcome = self.run(original.clone());
         let original = Arc::get_mut(&mut original).expect("a worker keeps no batch");
-        if let Some(handled) = outcome {
-            original.clear();
-            return handled;
+        let original: &mut Batch<T> = original.typed_mut().expect("it is our own");
+        let stamps = std::mem::take(&mut original.stamps);
+        let Some(mut handled) = outcome else {
+            self.machines.clear();
+            return Parcel::of(std::mem::take(&mut original.items), stamps);
+        };
+        original.clear();
+        handled.greatest_time = latest.max(greatest_time(handled.stamps.as_slice()));
+        if matches!(self.timing.watermark, Watermark::Behind(_)) {
+            handled.original_stamps = stamps.into_iter();
         }
-        self.machines.clear();
-        let Batch { items, stamps, .. } = original.typed_mut().expect("it is our own");
-        Parcel::of(std::mem::take(items), std::mem::take(stamps))
+        handled
     }
 
     fn run(&mut self, mut batch: Arc<dyn AnyBatch>) -> Option<Parcel<T>> {

@@ -5,9 +5,10 @@ use std::fmt;
 use std::sync::{Arc, OnceLock};
 
 use brisa_record::Field;
+use brisa_topology::Upstream;
 use parking_lot::Mutex;
 
-use super::{PureStage, Result, Source};
+use super::{PureStage, Result, Source, Time, Timing};
 
 /// A worker's stage, and its position in it.
 #[derive(Clone, Default)]
@@ -18,6 +19,9 @@ pub struct Place {
     pub(crate) dynamic: bool,
     pub(crate) key: Arc<[Field]>,
     pub(crate) input_fields: Option<Arc<[String]>>,
+    pub(crate) upstream: Upstream,
+    pub(crate) is_combiner: bool,
+    pub(crate) timing: Timing,
     pub(crate) finite: bool,
     pub(crate) threads: usize,
     pub(crate) common: Arc<Common>,
@@ -31,9 +35,15 @@ pub struct Place {
 pub(crate) struct Common {
     /// For a generator, those that may run on its threads.
     pub pure_stages: OnceLock<Arc<[PureStage]>>,
+    /// For a generator, the greatest watermark of its workers.
+    pub reached: Reached,
+    /// That of each generator whose items meet its own, itself included.
+    pub peers: OnceLock<Vec<Reached>>,
     pub tallies: Mutex<Vec<(&'static str, u64)>>,
     shared: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
+
+pub(crate) type Reached = Arc<Mutex<Option<Time>>>;
 
 impl Place {
     /// The stage's name.
@@ -65,6 +75,17 @@ impl Place {
     /// [tells](crate::Declaration::emits_fields).
     pub fn input_fields(&self) -> Option<&[String]> {
         self.input_fields.as_deref()
+    }
+
+    /// What follows from the stages before this one.
+    pub fn upstream(&self) -> Upstream {
+        self.upstream
+    }
+
+    /// Whether this worker runs beside a sender, and its states are only
+    /// [parts](crate::Declaration::combine_in_context).
+    pub fn is_combiner(&self) -> bool {
+        self.is_combiner
     }
 
     /// How many threads the run has for its work.

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use super::probe::Probe;
 use super::roles::Role;
 use super::{ItemType, NamedPort, Port};
-use crate::api::{Declaration, Place};
+use crate::api::{Declaration, Place, Timing, Watermark};
 use crate::flow::Outlets;
 use crate::machine::Machine;
 use crate::state::Hashing;
@@ -33,7 +33,7 @@ pub struct Plan {
     pub(crate) inputs: Vec<NamedPort>,
     pub(crate) outputs: Vec<NamedPort>,
     pub(crate) blocking: bool,
-    pub(crate) endless: bool,
+    pub(crate) timing: Timing,
     pub(crate) pure: bool,
     pub(crate) pauses_at: Pause,
     pub(crate) build: Build,
@@ -60,11 +60,14 @@ impl Plan {
             refusals,
             outputs,
             blocking,
-            endless,
+            watermark,
+            max_ahead,
             pure,
             pauses_at,
             ..
         } = stage;
+        let timing = Timing::new(signature.source.is_endless, watermark, max_ahead);
+        signature.source.can_be_late = timing.watermark != Watermark::AtEnd;
         let named = |name: &str| (!name.is_empty()).then(|| name.to_owned());
         for (name, port) in &inputs {
             signature.inputs.push(InputPort {
@@ -76,7 +79,7 @@ impl Plan {
         for (name, port) in &outputs {
             signature.outputs.push(OutputPort { name: named(name), item: port.shape() });
         }
-        Self { signature, refusals, inputs, outputs, blocking, endless, pure, pauses_at, build }
+        Self { signature, refusals, inputs, outputs, blocking, timing, pure, pauses_at, build }
     }
 }
 

@@ -10,7 +10,8 @@ use serde::de::DeserializeOwned;
 
 use crate::api::{Item, KeyOf, Place};
 use crate::flow::{
-    AnyOutlet, AnyRoute, Bridge, Convert, Link, Outlet, Render, ToAll, ToAny, ToOwner,
+    AnyBatch, AnyOutlet, AnyRoute, Batch, Bridge, Convert, Link, Outlet, Render, ToAll, ToAny,
+    ToOwner,
 };
 use crate::state::Hashing;
 
@@ -133,6 +134,10 @@ pub(crate) trait Port: Send + Sync {
     /// Lets this type into a route for records.
     fn become_records(&self, route: AnyRoute) -> AnyRoute;
     fn outlet(&self, name: &'static str, wires: Vec<Wire>) -> Box<dyn AnyOutlet>;
+    fn boxed(&self) -> Box<dyn Port>;
+    fn empty_batch(&self) -> Arc<dyn AnyBatch>;
+    /// Appends an item of one batch to another, with its stamp.
+    fn copy_item(&self, from: &dyn AnyBatch, index: usize, to: &mut dyn AnyBatch);
 }
 
 impl<T: Send + Sync + 'static> Port for ItemType<T> {
@@ -180,5 +185,18 @@ impl<T: Send + Sync + 'static> Port for ItemType<T> {
     fn outlet(&self, name: &'static str, wires: Vec<Wire>) -> Box<dyn AnyOutlet> {
         let wires = wires.into_iter().map(|(route, link)| (route.typed(), link)).collect();
         Box::new(Outlet::new(name, self, wires))
+    }
+
+    fn boxed(&self) -> Box<dyn Port> {
+        Box::new(self.clone())
+    }
+
+    fn empty_batch(&self) -> Arc<dyn AnyBatch> {
+        Arc::new(Batch::new(self.render))
+    }
+
+    fn copy_item(&self, from: &dyn AnyBatch, index: usize, to: &mut dyn AnyBatch) {
+        let (from, to) = (from.typed::<T>(), to.typed_mut().expect("both are of this type"));
+        to.push((self.share)(&from.items[index]), Some(&from.stamp(index)));
     }
 }

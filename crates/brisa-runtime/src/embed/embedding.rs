@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::channel::{Channel, Tap};
 use super::receiver::{self, Receiver, Spout};
 use super::sender::{self, Inlet, Sender};
-use crate::api::{Input, Item, Output};
+use crate::api::{Input, Item, Output, Watermark};
 use crate::define::{AsGenerator, AsSink, Definition, Draft, ItemType};
 
 /// A topology that the program sends to or receives from.
@@ -17,6 +17,7 @@ pub struct Embedding {
     pub(super) topology: Topology,
     pub(super) workers: Vec<(String, Definition)>,
     pub(super) taps: Vec<Tap>,
+    watermark: Option<Watermark>,
 }
 
 impl From<Topology> for Embedding {
@@ -28,7 +29,14 @@ impl From<Topology> for Embedding {
 impl Embedding {
     /// An embedding with no sender or receiver yet.
     pub fn new(topology: Topology) -> Self {
-        Self { topology, workers: Vec::new(), taps: Vec::new() }
+        Self { topology, workers: Vec::new(), taps: Vec::new(), watermark: None }
+    }
+
+    /// What moves the watermark of the senders that are added from now on. By default it is
+    /// [behind](Watermark::Behind) their items by 1 s.
+    #[must_use]
+    pub fn watermark(self, watermark: Watermark) -> Self {
+        Self { watermark: Some(watermark), ..self }
     }
 
     /// A way to send to `stage` by `routing`. A topology with a sender counts as endless.
@@ -64,8 +72,8 @@ impl Embedding {
     fn add_sender<T: Item>(&mut self, target: Target, item: ItemType<T>) -> Sender<T> {
         let channel = Channel::new(sender::FIRST_BOUND);
         self.taps.push(Tap::new(&channel, true));
-        let inlet = channel.clone();
-        let draft = Draft::<_, AsGenerator>::from_fn(move || Inlet(inlet.clone()));
+        let (inlet, watermark) = (channel.clone(), self.watermark);
+        let draft = Draft::<_, AsGenerator>::from_fn(move || Inlet(inlet.clone(), watermark));
         let name = self.register("sender", draft.define(ItemType::plain(), item));
         let topology = std::mem::take(&mut self.topology);
         self.topology = topology.stage(Stage::generating(&name, &name).wire(target));

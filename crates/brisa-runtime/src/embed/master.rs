@@ -76,12 +76,12 @@ impl Master {
         if self.run.is_some() {
             return Err(MasterError::Misuse("this master already has a topology".into()));
         }
-        let Embedding { topology, workers, taps } = topology.into();
+        let Embedding { topology, workers, taps, .. } = topology.into();
         let registry = workers
             .into_iter()
             .fold(self.registry.clone(), |all, (name, one)| all.with(&name, one));
         let graph = registry.plan(&topology).map_err(MasterError::Refused)?;
-        let finite = graph.nodes.iter().all(|node| !node.resolved.endless);
+        let finite = graph.nodes.iter().all(|node| !node.upstream.is_endless);
         let board = Arc::new(Board::new(self.dead_letters(&topology, &graph, finite)?));
         let stages = wire(&graph, &board, self.settings.threads.get(), finite);
         let run = Arc::new(Run {

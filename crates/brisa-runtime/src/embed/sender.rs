@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::channel::{Channel, Tap};
-use crate::api::{Declaration, Emitter, Flow, Generator, Item, Result, Time};
+use crate::api::{Declaration, Emitter, Flow, Generator, Item, Result, Time, Watermark};
 use crate::tree::Pause;
 
 pub(super) enum Entry<T> {
@@ -70,7 +70,8 @@ impl<T: Item> Sender<T> {
         pollster::block_on(self.send(item))
     }
 
-    /// Promises that this sender's input is complete up to `time`, so that event timers can fire.
+    /// Promises that this sender's input is complete up to `time`, so that event timers can fire. By
+    /// default the items' times move the watermark too: see [`Embedding::watermark`](crate::Embedding::watermark).
     pub async fn watermark(&self, time: Time) -> Sent {
         self.put([Entry::Watermark(time)].into_iter()).await
     }
@@ -81,7 +82,7 @@ impl<T: Item> Sender<T> {
 }
 
 /// The generator that stands for a [`Sender`] in the graph.
-pub(super) struct Inlet<T>(pub Arc<Channel<Entry<T>>>);
+pub(super) struct Inlet<T>(pub Arc<Channel<Entry<T>>>, pub Option<Watermark>);
 
 impl<T: Item> Generator for Inlet<T> {
     type Out = T;
@@ -89,6 +90,7 @@ impl<T: Item> Generator for Inlet<T> {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.endless();
+        stage.watermark = self.1;
         stage.pauses_at = Pause::Everything;
     }
 

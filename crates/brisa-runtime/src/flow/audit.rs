@@ -1,5 +1,6 @@
 //! Holds a stage's records to the fields that it needs, where the check could not know them.
 
+use std::collections::BTreeSet;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
 use brisa_record::{Field, Record};
@@ -14,18 +15,23 @@ const PATIENCE: usize = 1000;
 pub(crate) struct Audit {
     /// Each with whether a record has had it.
     needed: Vec<(Field, AtomicBool)>,
+    /// How many of those, from the first, every CSV file must have.
+    required: usize,
     /// How many records were searched for one.
     searched: AtomicUsize,
     warns: bool,
 }
 
 impl Audit {
-    pub fn new<'a>(needed: impl Iterator<Item = &'a String>, warns: bool) -> Self {
-        let mut names = Vec::from_iter(needed);
-        names.sort();
-        names.dedup();
-        let needed = names.into_iter().map(|name| (Field::new(name), AtomicBool::new(false)));
-        Self { needed: needed.collect(), searched: AtomicUsize::new(0), warns }
+    pub fn new<'a>(
+        required: impl Iterator<Item = &'a String>,
+        wanted: impl Iterator<Item = &'a String>,
+        warns: bool,
+    ) -> Self {
+        let (required, wanted) = (BTreeSet::from_iter(required), BTreeSet::from_iter(wanted));
+        let names = required.iter().chain(wanted.difference(&required));
+        let needed = names.map(|name| (Field::new(name), AtomicBool::new(false))).collect();
+        Self { needed, required: required.len(), searched: AtomicUsize::new(0), warns }
     }
 
     /// Fails if a CSV file's header lacks one.
@@ -36,8 +42,9 @@ impl Audit {
         };
         for record in Record::one_of_each_shape(&batch.items) {
             if let Some(file) = record.header_of()
-                && let Some((field, _)) =
-                    self.needed.iter().find(|(field, _)| field.get(record).is_none())
+                && let Some((field, _)) = self.needed[..self.required]
+                    .iter()
+                    .find(|(field, _)| field.get(record).is_none())
             {
                 let columns = list_fields(record.fields().map(|(name, _)| name));
                 return Err(format!("{file} has no column `{}`; it has {columns}", field.name()));

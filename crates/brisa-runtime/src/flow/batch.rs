@@ -7,8 +7,8 @@ use brisa_record::Record;
 use crate::api::{Origin, Time};
 use crate::dead_letters::Letter;
 
-/// An item's time and origin.
-#[derive(Clone, Copy, Debug)]
+/// An item's time and origin, which put items in order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Stamp {
     pub time: Time,
     pub origin: Origin,
@@ -18,6 +18,10 @@ impl Stamp {
     pub fn at(time: Time) -> Self {
         Self { time, origin: Origin::UNKNOWN }
     }
+}
+
+pub(crate) fn greatest_time(stamps: &[Stamp]) -> Time {
+    stamps.iter().fold(Time::MIN, |greatest, stamp| greatest.max(stamp.time))
 }
 
 /// Appends an item's JSON to a buffer.
@@ -120,6 +124,8 @@ pub(crate) fn compact(items: &mut dyn Any) {
 pub(crate) trait AnyBatch: Any + Send + Sync {
     fn len(&self) -> usize;
     fn arrival(&self) -> Time;
+    fn stamp(&self, index: usize) -> Stamp;
+    fn has_time_before(&self, time: Time) -> bool;
     fn stages_ahead(&self) -> usize;
     /// The memory that the items keep alive.
     fn bytes(&self) -> usize;
@@ -134,6 +140,15 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
 
     fn arrival(&self) -> Time {
         self.arrival
+    }
+
+    fn stamp(&self, index: usize) -> Stamp {
+        self.stamps.get(index).copied().unwrap_or(Stamp::at(self.arrival))
+    }
+
+    fn has_time_before(&self, time: Time) -> bool {
+        time > Time::MIN
+            && (self.stamp(0).time < time || self.stamps.iter().any(|stamp| stamp.time < time))
     }
 
     fn stages_ahead(&self) -> usize {

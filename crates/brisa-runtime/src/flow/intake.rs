@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::oneshot;
 
 use super::pace::Pace;
+use super::sorter::Sorter;
 use super::watermarks::Watermarks;
 use super::{AnyBatch, Batch, Message, Signal};
 use crate::api::Item;
@@ -31,6 +32,8 @@ impl Work {
 /// A message, with the signals of all senders merged into one stream.
 pub(crate) enum Arrival {
     Work(Work),
+    /// A batch came, and waits for the watermark.
+    Held,
     Signal(Signal),
     Flush(oneshot::Sender<()>),
     Close(Outcome, oneshot::Sender<()>),
@@ -43,6 +46,10 @@ pub(crate) struct Intake {
     slot: Arc<Slot>,
     /// Made on first use, when the senders are known.
     watermarks: Option<Watermarks>,
+    /// For an `ordered` stage.
+    sorter: Option<Sorter>,
+    /// It follows the items that it lets out of the sorter.
+    releasing: Option<Signal>,
     pace: Pace,
     /// When the work that is not yet timed began. `None` while idle.
     since: Option<Instant>,
@@ -50,32 +57,55 @@ pub(crate) struct Intake {
 
 impl Intake {
     pub fn new(slot: Arc<Slot>) -> Self {
-        Self { pace: Pace::new(slot.crowding), slot, watermarks: None, since: None }
+        let (pace, sorter) = (Pace::new(slot.crowding), slot.ordered.clone().map(Sorter::new));
+        Self { slot, watermarks: None, sorter, releasing: None, pace, since: None }
     }
 
     pub fn next(&mut self) -> Option<Arrival> {
+        let arrival = self.releasing.take().map(Arrival::Signal).or_else(|| self.pop())?;
+        if self.since.is_none() {
+            self.since = Some(Instant::now());
+            self.slot.meter.set_engaged(true);
+        }
+        let Some(sorter) = &mut self.sorter else { return Some(arrival) };
+        Some(match arrival {
+            Arrival::Work(work) => {
+                let count = work.remaining();
+                sorter.hold(work, &self.slot);
+                self.advance(count, Instant::now(), Duration::ZERO);
+                Arrival::Held
+            }
+            Arrival::Signal(signal) => {
+                match signal {
+                    Signal::Watermark(time) => sorter.advance(time),
+                    Signal::End(_) => sorter.end(),
+                }
+                let work = sorter.release(SMALL_BATCH.min(self.slot.inbox.item_budget()));
+                self.releasing = work.is_some().then_some(signal);
+                work.map_or(arrival, Arrival::Work)
+            }
+            other => other,
+        })
+    }
+
+    fn pop(&mut self) -> Option<Arrival> {
         let inbox = &self.slot.inbox;
-        let arrival = loop {
+        loop {
             match inbox.pop()? {
-                Message::Work(work) if self.slot.admits(&work) => break Arrival::Work(work),
+                Message::Work(work) if self.slot.admits(&work) => return Some(Arrival::Work(work)),
                 Message::Work(_) => {}
-                Message::Flush(done) => break Arrival::Flush(done),
-                Message::Close(outcome, done) => break Arrival::Close(outcome, done),
+                Message::Flush(done) => return Some(Arrival::Flush(done)),
+                Message::Close(outcome, done) => return Some(Arrival::Close(outcome, done)),
                 Message::Stop => unreachable!("only generators are stopped"),
                 Message::Signal { sender, signal } => {
                     let all =
                         self.watermarks.get_or_insert_with(|| Watermarks::new(inbox.senders()));
                     if let Some(signal) = all.update(sender, signal) {
-                        break Arrival::Signal(signal);
+                        return Some(Arrival::Signal(signal));
                     }
                 }
             }
-        };
-        if self.since.is_none() {
-            self.since = Some(Instant::now());
-            self.slot.meter.set_engaged(true);
         }
-        Some(arrival)
     }
 
     /// Joins the batches that are queued next to a small one, for a worker that pays for each batch.
@@ -85,7 +115,7 @@ impl Intake {
         let is_small_work =
             |message: &Message| matches!(message, Message::Work(next) if is_small(next));
         // Weighing records takes a pass over them, which a large batch is spared.
-        if !is_small(work) {
+        if !is_small(work) || self.sorter.is_some() {
             return;
         }
         let mut bytes = work.batch.bytes();

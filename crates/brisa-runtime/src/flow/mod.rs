@@ -14,11 +14,12 @@ mod outlet;
 mod pace;
 mod route;
 mod scatter;
+mod sorter;
 mod spares;
 mod watermarks;
 
 pub(crate) use audit::Audit;
-pub(crate) use batch::{AnyBatch, Batch, Render, Stamp, compact};
+pub(crate) use batch::{AnyBatch, Batch, Render, Stamp, compact, greatest_time};
 pub(crate) use bell::Bell;
 pub(crate) use bridge::{Bridge, Convert};
 pub(crate) use inbox::{Inbox, Message, Signal};

@@ -4,7 +4,7 @@ use std::any::Any;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::{AnyBatch, Batch, Bell, Link, Route, Signal, Stamp};
+use super::{AnyBatch, Batch, Bell, Link, Route, Signal, Stamp, greatest_time};
 use crate::api::Time;
 use crate::define::ItemType;
 
@@ -88,6 +88,7 @@ pub(crate) trait AnyOutlet: Any + Send {
     fn name(&self) -> &'static str;
     fn len(&self) -> usize;
     fn is_full(&self) -> bool;
+    fn greatest_time(&self) -> Time;
     /// Sets the time of the unstamped items that follow.
     fn begin(&mut self, arrival: Time);
     fn send(&mut self);
@@ -112,6 +113,10 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         self.len() >= self.limit
     }
 
+    fn greatest_time(&self) -> Time {
+        self.greatest_time
+    }
+
     fn begin(&mut self, arrival: Time) {
         // Items that arrived a moment apart share the later time, which no watermark has passed.
         let held = if self.len() == 0 { Time::MIN } else { self.buffer.arrival };
@@ -124,8 +129,11 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
             self.weigh();
         }
         self.buffer.seal();
-        let latest = self.buffer.stamps.iter().map(|stamp| stamp.time).max();
-        self.greatest_time = self.greatest_time.max(latest.unwrap_or(self.buffer.arrival));
+        // The times of a head start are known to its generator.
+        if self.buffer.stages_ahead == 0 {
+            let latest = greatest_time(&self.buffer.stamps).max(self.buffer.stamp(0).time);
+            self.greatest_time = self.greatest_time.max(latest);
+        }
         match self.wires.split_last_mut() {
             Some(((route, link), others)) => {
                 for (route, link) in others {
@@ -204,6 +212,15 @@ impl Outlets {
         self.list.iter().all(|outlet| outlet.len() == 0)
     }
 
+    /// Among the items that the main outlet has sent.
+    pub fn greatest_time(&self) -> Time {
+        self.list[0].greatest_time()
+    }
+
+    pub fn is_any_full(&self) -> bool {
+        self.list.iter().any(|outlet| outlet.is_full())
+    }
+
     pub fn begin(&mut self, arrival: Time) {
         self.list.iter_mut().for_each(|outlet| outlet.begin(arrival));
     }
@@ -234,7 +251,7 @@ impl Outlets {
             return;
         }
         let overdue = now - *self.held_since.get_or_insert(now) >= LONGEST_HOLD;
-        if overdue || self.list.iter().any(|outlet| outlet.is_full()) {
+        if overdue || self.is_any_full() {
             self.send();
         }
     }

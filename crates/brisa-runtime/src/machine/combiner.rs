@@ -15,8 +15,8 @@ use crate::tasks::Trouble;
 pub(crate) const PASSED_ON: &str = "passed on";
 /// The longest that an update waits here.
 const LINGER: Duration = Duration::from_millis(100);
-/// Fewer keys than this are too few to tell whether keys repeat.
-const FEWEST_KEYS_TO_JUDGE: usize = 1024;
+/// Parts that cost less than this are too few to tell whether keys repeat.
+const LEAST_COST_TO_JUDGE: usize = 1024;
 /// After finding that keys do not repeat, this many times as many items are passed on.
 const BYPASS_FACTOR: usize = 64;
 
@@ -41,6 +41,7 @@ fn misuse() -> Error {
 impl<W: Worker> Combiner<W> {
     /// `siblings` is how many combiners share the stage's memory.
     pub fn new(mut keeper: Keeper<W>, unwired: Outlets, siblings: usize) -> Self {
+        keeper.place.is_combiner = true;
         keeper.lives.partial =
             Some(Partial { first_stamps: Default::default(), asked_to_retire: false });
         let most_keys = ((1 << 20) / siblings).clamp(1 << 12, 1 << 17);
@@ -70,7 +71,10 @@ impl<W: Worker> Machine for Combiner<W> {
     }
 
     fn handle(&mut self, work: &mut Work, most: usize, env: &mut Env) -> Result<(), Mishap> {
-        if self.bypass > 0 && work.cursor == 0 && self.keeper.states.table.len() == 0 {
+        // Only a key's owner can tell what a late item means.
+        if work.cursor == 0 && (self.bypass > 0 || work.batch.has_time_before(env.moment.watermark))
+        {
+            self.release(env);
             self.pass_on(work, env);
             return Ok(());
         }
@@ -86,9 +90,7 @@ impl<W: Worker> Machine for Combiner<W> {
         }
         self.absorbed += work.cursor - first;
         self.release_at.get_or_insert(env.moment.now + LINGER);
-        if work.remaining() == 0
-            && (self.bypass > 0 || self.keeper.states.table.len() >= self.most_keys)
-        {
+        if work.remaining() == 0 && self.keeper.states.table.len() >= self.most_keys {
             self.release(env);
         }
         outcome
@@ -108,19 +110,24 @@ impl<W: Worker> Machine for Combiner<W> {
     }
 
     fn release(&mut self, env: &mut Env) {
-        let table = &mut self.keeper.states.table;
-        if table.len() >= FEWEST_KEYS_TO_JUDGE && self.absorbed < table.len() * 3 / 2 {
-            self.bypass = table.len() * BYPASS_FACTOR;
+        self.release_at = None;
+        let (table, mut cost) = (&mut self.keeper.states.table, 0);
+        if table.len() == 0 {
+            return;
         }
-        (self.absorbed, self.release_at) = (0, None);
+        let merge = self.keeper.inputs.last().expect("the last input is for parts");
         env.outlets.begin(self.inner.moment.arrival);
         let parts = &mut env.outlets.main::<(W::Key, W::State)>().buffer;
         let stamps = &mut self.keeper.lives.partial.as_mut().expect("`new` sets it").first_stamps;
         table.drain(|key, state| {
+            cost += merge.cost(&state);
             let stamp = stamps.get(&key);
             parts.push((key, state), stamp);
         });
         stamps.clear();
+        if std::mem::take(&mut self.absorbed) < cost * 3 / 2 && cost >= LEAST_COST_TO_JUDGE {
+            self.bypass = cost * BYPASS_FACTOR;
+        }
         // Parts must leave before any later item is passed on.
         env.outlets.send();
     }

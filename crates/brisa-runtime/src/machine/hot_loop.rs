@@ -90,7 +90,7 @@ impl<'a, T> Run<'a, T> {
         let (items, stamps, done) = (self.items, self.stamps, &mut *self.done);
         let mut table = session.states.table.view();
         let (first, ahead) = hashes.split_at(LOOKAHEAD.min(hashes.len()));
-        first.iter().for_each(|&hash| table.prefetch(hash));
+        first.iter().take(items.len()).for_each(|&hash| table.prefetch(hash));
         for (index, item) in items.iter().enumerate() {
             if LARGE && let Some(&hash) = ahead.get(index) {
                 table.prefetch(hash);

@@ -27,6 +27,14 @@ pub(crate) trait AnyInput<W>: Send + Sync {
     ) -> Handled
     where
         W: Worker;
+
+    /// For the input of parts: how many items one must stand for to pay.
+    fn cost(&self, _part: &W::State) -> usize
+    where
+        W: Worker,
+    {
+        1
+    }
 }
 
 /// The shape of `process`, and of the handlers of further inputs.
@@ -68,9 +76,16 @@ impl<W: Worker<Key: KeyOf<T>>, T: Item, F: Handler<W, T>> AnyInput<W> for ByKey<
 }
 
 /// Parts of state from a [`Combiner`](super::Combiner), which has counted their items.
-pub(crate) struct Merge<F>(pub F);
+pub(crate) struct Merge<F, S> {
+    pub merge: F,
+    pub cost: fn(&S) -> usize,
+}
 
-impl<W: Worker, F: Fn(&mut W::State, &W::State) + Send + Sync> AnyInput<W> for Merge<F> {
+impl<W: Worker, F: Handler<W, W::State>> AnyInput<W> for Merge<F, W::State> {
+    fn cost(&self, part: &W::State) -> usize {
+        (self.cost)(part)
+    }
+
     fn handle(
         &self,
         keeper: &mut Keeper<W>,
@@ -79,13 +94,15 @@ impl<W: Worker, F: Fn(&mut W::State, &W::State) + Send + Sync> AnyInput<W> for M
         env: &mut Env,
     ) -> Handled {
         let (first, merging) = (work.cursor, AtomicBool::new(false));
-        let merge =
-            |_: &mut W, part: &(W::Key, W::State), state: &mut W::State, _: &mut Context<W>| {
-                merging.store(true, Relaxed);
-                (self.0)(state, &part.1);
-                merging.store(false, Relaxed);
-                Ok(())
-            };
+        let merge = |worker: &mut W,
+                     part: &(W::Key, W::State),
+                     state: &mut W::State,
+                     context: &mut Context<W>| {
+            merging.store(true, Relaxed);
+            (self.merge)(worker, &part.1, state, context)?;
+            merging.store(false, Relaxed);
+            Ok(())
+        };
         let outcome =
             by_key(keeper, work, most, env, |part: &(_, _), _| Cow::Borrowed(&part.0), &merge);
         env.other_successes += succeeded(first, work, &outcome);

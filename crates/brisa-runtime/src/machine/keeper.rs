@@ -36,7 +36,7 @@ impl<K: Eq + std::hash::Hash, S> States<K, S> {
 
 pub(crate) struct Keeper<W: Worker> {
     make: Factory<W>,
-    inputs: Inputs<W>,
+    pub(super) inputs: Inputs<W>,
     worker: Option<W>,
     pub states: States<W::Key, W::State>,
     pub(super) timers: Timers<W::Key>,

@@ -59,6 +59,28 @@ pub(crate) trait Machine: Send {
     /// Handles up to `most` items of `work`.
     fn handle(&mut self, work: &mut Work, most: usize, env: &mut Env) -> Result<(), Mishap>;
 
+    /// [`handle`](Self::handle) for items in time order. The watermark keeps step with them, so that
+    /// timers fire between the same items however the input was batched.
+    fn handle_in_order(
+        &mut self,
+        work: &mut Work,
+        most: usize,
+        env: &mut Env,
+    ) -> Result<(), Mishap> {
+        for _ in 0..most.min(work.remaining()) {
+            env.moment.watermark = env.moment.watermark.max(work.batch.stamp(work.cursor).time);
+            if self.next_timer(Clock::Event).is_some_and(|due| due <= env.moment.watermark) {
+                break;
+            }
+            self.handle(work, 1, env)?;
+            let is_due = self.next_timer(Clock::Wall).is_some_and(|due| due <= env.moment.now);
+            if is_due || env.outlets.is_any_full() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
     /// No timer on `clock` is due before this.
     fn next_timer(&self, clock: Clock) -> Option<Time>;
 

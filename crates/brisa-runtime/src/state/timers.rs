@@ -1,9 +1,8 @@
 //! Named timers, per key.
 
-use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use ahash::AHashMap;
+use brisa_state::Deadlines;
 use compact_str::CompactString;
 use smallvec::SmallVec;
 
@@ -17,101 +16,81 @@ pub(crate) enum Clock {
     Event,
 }
 
-/// A time, and a number that keeps timers of one time in the order that they were queued.
-type Ticket = (Time, u64);
-
 pub(crate) struct Timer {
     pub name: CompactString,
     pub due: Time,
-    clock: Clock,
-    /// Never later than `due`. Putting a timer off, which a timeout does on every item, leaves the
-    /// ticket alone until it comes up.
-    ticket: Ticket,
 }
 
-pub(crate) struct Timers<K> {
-    by_key: AHashMap<K, SmallVec<[Timer; 1]>>,
-    /// One for each clock.
-    queues: [BTreeMap<Ticket, K>; 2],
-    issued: u64,
+/// Those of one key on one clock, the next to fire last.
+type Pending = SmallVec<[Timer; 1]>;
+
+/// For each clock, the keys by their next timer.
+pub(crate) struct Timers<K>([Deadlines<K, Pending>; 2]);
+
+fn next_due(pending: &Pending) -> Option<Time> {
+    pending.last().map(|timer| timer.due)
 }
 
 impl<K: Clone + Eq + Hash> Timers<K> {
     pub fn new() -> Self {
-        Self { by_key: AHashMap::new(), queues: Default::default(), issued: 0 }
+        Self(Default::default())
     }
 
     pub fn is_empty(&self) -> bool {
-        self.by_key.is_empty()
+        self.0.iter().all(Deadlines::is_empty)
     }
 
     #[inline]
     pub fn any_for(&self, key: &K) -> bool {
-        self.by_key.contains_key(key)
+        self.0.iter().any(|keys| keys.get(key).is_some())
     }
 
     pub fn set(&mut self, key: &K, name: &str, clock: Clock, due: Time) {
-        let timers = self.by_key.get_mut(key);
-        if let Some(timer) = timers.and_then(|all| all.iter_mut().find(|timer| timer.name == name))
-        {
-            if timer.clock == clock && timer.ticket.0 <= due {
-                timer.due = due;
-                return;
-            }
-            self.cancel(key, name);
+        Self::cancel_on(&mut self.0[1 - clock as usize], key, name);
+        let (keys, timer) = (&mut self.0[clock as usize], || Timer { name: name.into(), due });
+        let changed = keys.change(key, |pending| {
+            pending.retain(|timer| timer.name != name);
+            pending.insert(pending.partition_point(|timer| timer.due > due), timer());
+            ((), next_due(pending))
+        });
+        if changed.is_none() {
+            keys.insert(key.clone(), [timer()].into(), due);
         }
-        self.issued += 1;
-        let ticket = (due, self.issued);
-        self.queues[clock as usize].insert(ticket, key.clone());
-        let timer = Timer { name: name.into(), due, clock, ticket };
-        self.by_key.entry(key.clone()).or_default().push(timer);
     }
 
     pub fn cancel(&mut self, key: &K, name: &str) {
-        self.take(key, |timer| timer.name == name);
+        self.0.iter_mut().for_each(|keys| Self::cancel_on(keys, key, name));
+    }
+
+    fn cancel_on(keys: &mut Deadlines<K, Pending>, key: &K, name: &str) {
+        keys.change(key, |pending| {
+            pending.retain(|timer| timer.name != name);
+            ((), next_due(pending))
+        });
     }
 
     pub fn cancel_all(&mut self, key: &K) {
-        while self.take(key, |_| true).is_some() {}
-    }
-
-    fn take(&mut self, key: &K, wanted: impl Fn(&Timer) -> bool) -> Option<Timer> {
-        let timers = self.by_key.get_mut(key)?;
-        let timer = timers.swap_remove(timers.iter().position(wanted)?);
-        self.queues[timer.clock as usize].remove(&timer.ticket);
-        if timers.is_empty() {
-            self.by_key.remove(key);
-            if self.by_key.capacity() > 8 * self.by_key.len().max(64) {
-                self.by_key.shrink_to_fit();
-            }
-        }
-        Some(timer)
+        self.0.iter_mut().for_each(|keys| _ = keys.remove(key));
     }
 
     /// No timer on this clock is due before this.
     pub fn earliest(&self, clock: Clock) -> Option<Time> {
-        self.queues[clock as usize].first_key_value().map(|(ticket, _)| ticket.0)
+        self.0[clock as usize].earliest()
     }
 
     /// Takes the earliest timer that is due by `limit`.
     pub fn pop_due(&mut self, clock: Clock, limit: Time) -> Option<(K, Timer)> {
-        loop {
-            let first = self.queues[clock as usize].first_entry()?;
-            if first.key().0 > limit {
-                return None;
-            }
-            let (ticket, key) = first.remove_entry();
-            let timer = self.take(&key, |timer| timer.ticket == ticket)?;
-            if timer.due == ticket.0 {
-                return Some((key, timer));
-            }
-            self.set(&key, &timer.name, clock, timer.due);
-        }
+        self.0[clock as usize].change_due(limit, |key, pending| {
+            let timer = pending.pop().expect("a key without a timer is removed");
+            ((key.clone(), timer), next_due(pending))
+        })
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeMap;
+
     use super::*;
 
     #[test]
@@ -138,7 +117,15 @@ mod tests {
                 assert_eq!(model.remove(&(key, timer.name.into())), Some((clock, timer.due)));
             }
             assert!(earliest(&model).is_none_or(|due| due > now));
-            assert_eq!(timers.queues.iter().map(BTreeMap::len).sum::<usize>(), model.len());
+            assert_eq!(
+                timers
+                    .0
+                    .iter()
+                    .flat_map(Deadlines::iter)
+                    .map(|(_, pending, _)| pending.len())
+                    .sum::<usize>(),
+                model.len()
+            );
         }
     }
 }

@@ -160,6 +160,7 @@ impl<C: Call> Driver<C> {
                 }
             }
             Arrival::Flush(done) => _ = done.send(()),
+            Arrival::Held => {}
             Arrival::Work(_) | Arrival::Close(..) => unreachable!("neither waits in line here"),
         }
     }

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -9,11 +10,12 @@ use futures_util::future::{BoxFuture, poll_immediate};
 use tokio::sync::Mutex;
 
 use super::backoff::{Backoff, retrying};
+use super::dispatch::Dispatch;
 use super::guard::{guard, guard_async};
 use super::{Failure, Slot, Task, Trouble, Turn};
 use crate::api::{Emitter, Flow, Generator, Time};
 use crate::define::Factory;
-use crate::flow::{AnyBatch, Bell, Message, Outlets, Signal};
+use crate::flow::{AnyBatch, Bell, Message, Outlets};
 
 /// The pause before a restart doubles up to this, so the default limit is reached in 10 s.
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_millis(100);
@@ -23,11 +25,10 @@ pub(crate) struct GeneratorTask<G: Generator>(Mutex<Driver<G>>);
 struct Driver<G: Generator> {
     make: Factory<G>,
     slot: Arc<Slot>,
-    outlets: Outlets,
+    dispatch: Dispatch,
     out: Emitter<G::Out>,
     /// As of the last batch that was delivered.
     position: G::Position,
-    watermark: Time,
     restart_pause: Duration,
     /// Rung by targets that have room again. The inbox's bell is for drains and stops.
     room: Arc<Bell>,
@@ -38,10 +39,9 @@ impl<G: Generator> GeneratorTask<G> {
         Arc::new(Self(Mutex::new(Driver {
             make,
             out: Emitter::new(outlets.main().buffer.like(), slot.place.clone()),
+            dispatch: Dispatch::new(slot.clone(), outlets),
             slot,
-            outlets,
             position: G::Position::default(),
-            watermark: Time::MIN,
             restart_pause: Duration::ZERO,
             room: Arc::default(),
         })))
@@ -61,7 +61,8 @@ impl<G: Generator> Task for GeneratorTask<G> {
                     slot.board.input_cut_short();
                 }
             }
-            driver.outlets.signal(Signal::End(Time::MIN));
+            let greatest_time = driver.out.greatest_time;
+            driver.dispatch.end(greatest_time);
             slot.board.worker_ended();
             loop {
                 until_stopped(&slot, std::future::pending::<()>()).await;
@@ -110,10 +111,10 @@ impl<G: Generator> Driver<G> {
         let mut position = self.position.clone();
         retrying!(self.slot, generator.start(&position, &self.slot.place))?;
         let (mut backoff, mut turn) = (Backoff::default(), Turn::new());
+        self.dispatch.tick(false);
         loop {
-            self.out.limit = self.outlets.main::<G::Out>().limit();
-            let call = async { generator.generate(&mut position, &mut self.out).await };
-            let outcome = guard_async(call).await;
+            let outcome = self.generate(&mut generator, &mut position).await;
+            let mut is_quiet = false;
             if !matches!(outcome, Err(Trouble::Panic(_))) {
                 self.position.clone_from(&position);
                 let count = self.deliver();
@@ -121,15 +122,37 @@ impl<G: Generator> Driver<G> {
                 if count > 0 {
                     self.restart_pause = Duration::ZERO;
                 }
+                is_quiet = count == 0 && outcome.is_ok() && !self.out.is_behind.load(Relaxed);
             }
             if backoff.unless_retry(&self.slot, outcome).await.transpose()? == Some(Flow::End) {
                 return Ok(());
             }
-            while !self.outlets.has_room(&self.room) {
+            while !self.dispatch.outlets.has_room(&self.room) {
                 self.room.wait().await;
-                turn = Turn::new();
+                (turn, is_quiet) = (Turn::new(), false);
             }
+            self.dispatch.tick(is_quiet);
             turn.yield_if_over().await;
+        }
+    }
+
+    /// One call. The watermark is seen to while it waits.
+    async fn generate(
+        &mut self,
+        generator: &mut G,
+        position: &mut G::Position,
+    ) -> Result<Flow, Trouble> {
+        let Self { dispatch, out, .. } = self;
+        out.limit = dispatch.outlets.main::<G::Out>().limit();
+        let is_behind = out.is_behind.clone();
+        is_behind.store(false, Relaxed);
+        let mut call = pin!(guard_async(async { generator.generate(position, out).await }));
+        loop {
+            tokio::select! {
+                biased;
+                outcome = &mut call => return outcome,
+                () = dispatch.due() => dispatch.tick(!is_behind.load(Relaxed)),
+            }
         }
     }
 
@@ -137,21 +160,15 @@ impl<G: Generator> Driver<G> {
     fn deliver(&mut self) -> u64 {
         let (out, meter) = (&mut self.out, &self.slot.meter);
         out.rejected.drain(..).for_each(|letter| self.slot.dead_letter(letter));
+        out.delivered += out.batch.len() as u64;
+        out.batch.arrival = Time::now();
+        out.batch.seal();
+        self.dispatch.screen(&mut out.batch);
         let count = out.batch.len() as u64;
         let passed_over = settle_counts(&self.slot, &std::mem::take(&mut out.counts_ahead));
-        if count > 0 {
-            out.batch.arrival = Time::now();
-            let buffer = &mut self.outlets.main().buffer;
-            out.batch.weight = buffer.weight;
-            std::mem::swap(buffer, &mut out.batch);
-            out.delivered += count;
-            self.outlets.send();
-            meter.emitted.add(count);
-        }
-        if out.watermark > self.watermark {
-            self.watermark = out.watermark;
-            self.outlets.signal(Signal::Watermark(self.watermark));
-        }
+        self.dispatch.send(&mut out.batch, &std::mem::take(&mut out.stamps_ahead));
+        self.dispatch.advance(out.watermark);
+        meter.emitted.add(count);
         if let Some(progress) = out.progress.take() {
             *meter.progress.lock() = Some(progress);
         }
@@ -167,7 +184,8 @@ impl<G: Generator> Driver<G> {
         }
         self.out.batch.clear();
         self.out.rejected.clear();
-        self.out.watermark = self.watermark;
+        self.out.stamps_ahead.clear();
+        self.out.watermark = Time::MIN;
     }
 
     fn fail(&mut self, trouble: Trouble) -> Failure {

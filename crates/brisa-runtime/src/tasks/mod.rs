@@ -4,6 +4,8 @@
 
 mod backoff;
 mod call;
+mod dispatch;
+mod event_clock;
 mod generator;
 mod guard;
 mod meter;

@@ -48,8 +48,10 @@ impl<S: Sink> SinkTask<S> {
         let mut unflushed = false;
         loop {
             let arrival = intake.next();
-            let keeps_coming =
-                matches!(arrival, Some(Arrival::Work(_) | Arrival::Signal(Signal::Watermark(_))));
+            let keeps_coming = matches!(
+                arrival,
+                Some(Arrival::Work(_) | Arrival::Held | Arrival::Signal(Signal::Watermark(_)))
+            );
             if !keeps_coming && std::mem::take(&mut unflushed) {
                 if let Err(trouble) = retrying!(slot, sink.flush()) {
                     // Dropping the question would answer it before the run knows of the failure.
@@ -69,6 +71,7 @@ impl<S: Sink> SinkTask<S> {
                     unflushed = true;
                     turn.yield_if_over().await;
                 }
+                Some(Arrival::Held) => turn.yield_if_over().await,
                 Some(Arrival::Signal(Signal::Watermark(_))) => {}
                 Some(Arrival::Signal(Signal::End(_))) => slot.board.worker_ended(),
                 Some(Arrival::Flush(done)) => _ = done.send(()),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::Meter;
 use crate::api::Place;
 use crate::dead_letters::Letter;
+use crate::define::Port;
 use crate::flow::{Audit, Inbox, Work};
 use crate::tree::{Board, Pause};
 
@@ -15,6 +16,8 @@ pub(crate) struct Slot {
     pub audit: Arc<Audit>,
     pub board: Arc<Board>,
     pub span: tracing::Span,
+    /// For an `ordered` stage, the types of its inputs.
+    pub ordered: Option<Arc<[Box<dyn Port>]>>,
     /// Whether it runs on a thread of its own.
     pub blocking: bool,
     /// How many of its stage's workers compete for each thread. It is at least 1.

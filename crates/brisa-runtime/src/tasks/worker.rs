@@ -225,7 +225,12 @@ impl Driver {
         match &mut self.doing {
             Doing::Work(work) => {
                 let before = work.remaining();
-                let outcome = self.machine.handle(work, self.intake.stride(), &mut self.env);
+                let outcome = match self.slot.ordered {
+                    Some(_) => {
+                        self.machine.handle_in_order(work, self.intake.stride(), &mut self.env)
+                    }
+                    None => self.machine.handle(work, self.intake.stride(), &mut self.env),
+                };
                 *done = before - work.remaining();
                 if work.remaining() == 0
                     && let Doing::Work(work) = std::mem::replace(&mut self.doing, Doing::Nothing)
@@ -257,6 +262,7 @@ impl Driver {
     fn take_next(&mut self) -> bool {
         match self.intake.next() {
             None => return false,
+            Some(Arrival::Held) => {}
             Some(Arrival::Work(work)) => self.doing = Doing::Work(work),
             Some(Arrival::Signal(signal @ (Signal::Watermark(time) | Signal::End(time)))) => {
                 self.env.moment.watermark = self.env.moment.watermark.max(time);

@@ -7,6 +7,7 @@ mod board;
 mod drain;
 mod ending;
 mod master;
+mod peers;
 mod run;
 mod supervisor;
 mod watchdog;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use brisa_record::Field;
 use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 
+use super::peers::introduce_peers;
 use super::{Board, Stage, Unit};
 use crate::api::{Place, PureStage};
 use crate::define::{Build, Combining, Plan, Port, Wire};
@@ -35,6 +36,10 @@ pub(crate) fn wire(
         wiring.add_tasks(index);
     }
     (0..graph.nodes.len()).for_each(|index| wiring.offer_head_start(index));
+    introduce_peers(
+        graph,
+        &Vec::from_iter(wiring.targets.iter().map(|target| &target.slots[0].place)),
+    );
     let stages = graph.nodes.iter().zip(wiring.targets).map(|(node, target)| Stage {
         name: node.name.clone(),
         kind: node.kind,
@@ -88,6 +93,8 @@ impl Wiring<'_> {
         place.stage = node.name.as_str().into();
         place.key = node.key.iter().map(|name| Field::new(name)).collect();
         place.input_fields = node.fields.clone();
+        place.upstream = node.upstream;
+        place.timing = node.resolved.timing;
         place.common = Arc::default();
         place.dynamic = node.count == Count::Dynamic;
         place.count = match node.count {
@@ -96,7 +103,8 @@ impl Wiring<'_> {
         };
         let span = tracing::error_span!(parent: None, "stage", name = %node.name);
         let needed = node.key.iter().chain(node.signature.needs.iter().map(|(_, field)| field));
-        let audit = Arc::new(Audit::new(needed, !place.finite));
+        let wanted = node.signature.wants.iter().map(|(_, field)| field);
+        let audit = Arc::new(Audit::new(needed, wanted, !place.finite));
         let slots = (0..place.count).map(|index| {
             place.ordinal += u32::from(node.kind == Kind::Generating);
             self.slot(
@@ -104,7 +112,7 @@ impl Wiring<'_> {
                 place.count,
                 span.clone(),
                 audit.clone(),
-                &node.resolved,
+                node,
             )
         });
         let slots = slots.collect();
@@ -130,8 +138,9 @@ impl Wiring<'_> {
         peers: usize,
         span: tracing::Span,
         audit: Arc<Audit>,
-        plan: &Plan,
+        node: &Node<Plan>,
     ) -> Arc<Slot> {
+        let plan = &node.resolved;
         self.board.add_worker();
         let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
         let computes = matches!(plan.build, Build::Worker(..)) && !plan.blocking;
@@ -144,6 +153,9 @@ impl Wiring<'_> {
             audit,
             board,
             span,
+            ordered: node
+                .ordered
+                .then(|| plan.inputs.iter().map(|(_, port)| port.boxed()).collect()),
             blocking: plan.blocking,
             pauses_at: plan.pauses_at,
         })
@@ -153,7 +165,7 @@ impl Wiring<'_> {
         let [Edge { from, routing, .. }] = incoming else { return Lending::None };
         let senders = self.targets[*from].slots.len();
         let can_borrow = matches!(node.resolved.build, Build::Worker(..))
-            && !node.resolved.blocking
+            && !(node.resolved.blocking || node.ordered)
             && self.targets[*from].depth < LONGEST_LENDING_CHAIN;
         let is_stateless = node.signature.scope == Scope::Stateless;
         if can_borrow && *routing == Routing::Random && is_stateless && count <= senders {
@@ -253,7 +265,7 @@ impl Wiring<'_> {
             target.senders,
             owner.span.clone(),
             owner.audit.clone(),
-            plan,
+            &self.graph.nodes[edge.to],
         );
         let onward = |name, port: &dyn Port, input| {
             port.outlet(name, vec![target.direct(port, edge.routing, input, &slot, sender)])
@@ -280,7 +292,9 @@ impl<'a> Wiring<'a> {
         let node = &self.graph.nodes[edge.to];
         let Build::Worker(_, Some(combining)) = &node.resolved.build else { return None };
         let has_one_owner = node.signature.scope == Scope::PerKey || node.count == Count::Fixed(1);
-        let applies = edge.input == 0 && edge.routing != Routing::All && !node.resolved.blocking;
+        let applies = edge.input == 0
+            && edge.routing != Routing::All
+            && !(node.resolved.blocking || node.ordered);
         (has_one_owner && applies).then_some(combining)
     }
 }

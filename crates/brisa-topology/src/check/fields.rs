@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Check;
 use crate::diagnostics::{Diagnostics, Problem, nearest};
 use crate::graph::Edge;
-use crate::signature::TakenFields;
+use crate::signature::{Taken, Upstream};
 
 /// `None` if they are not known.
 pub(super) type Fields = Option<Arc<[String]>>;
@@ -24,24 +24,41 @@ pub fn list_fields<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
 
 impl Check<'_> {
     /// The fields that each stage takes. `order` has each stage after those that feed it.
-    pub(super) fn fields(&mut self, order: &[usize], edges: &[Edge]) -> Vec<Fields> {
-        let mut feeding = vec![Vec::new(); self.stages.len()];
-        edges.iter().filter(|edge| edge.input == 0).for_each(|edge| feeding[edge.to].push(edge));
+    pub(super) fn fields(
+        &mut self,
+        order: &[usize],
+        feeding: &[Vec<Edge>],
+        upstream: &[Upstream],
+    ) -> Vec<Fields> {
         let (mut taken, mut given): (Vec<Fields>, Vec<Fields>) =
             (vec![None; feeding.len()], vec![None; feeding.len()]);
         for &index in order {
-            let along = |edge: &&Edge| given[edge.from].clone().filter(|_| edge.output == 0);
-            taken[index] = feeding[index].iter().map(along).collect::<Option<_>>().and_then(union);
-            let known =
-                TakenFields { all: taken[index].as_deref(), key: &self.stages[index].key.value };
+            let along = |edge: &Edge| given[edge.from].clone().filter(|_| edge.output == 0);
+            let main = feeding[index].iter().filter(|edge| edge.input == 0);
+            taken[index] = main.map(along).collect::<Option<_>>().and_then(union);
+            let known = Taken {
+                all: taken[index].as_deref(),
+                key: &self.stages[index].key.value,
+                upstream: upstream[index],
+            };
             let gives =
                 self.signatures[index].as_ref().and_then(|signature| signature.gives.as_ref());
             given[index] = gives.and_then(|gives| gives.0(known)).map(Arc::from);
             if let Some(fields) = known.all {
                 self.refuse_absent(index, fields);
             }
+            self.refuse_unmet_demands(index, known);
         }
         taken
+    }
+
+    fn refuse_unmet_demands(&mut self, index: usize, known: Taken) {
+        let stage = &self.stages[index];
+        let demands = self.signatures[index].iter().flat_map(|signature| &signature.demands);
+        let unmet = demands
+            .filter_map(|(option, rule)| Some(stage.config.problem(option, &rule.0(known)?)));
+        let problems = unmet.collect();
+        self.refuse_all(stage, problems);
     }
 
     fn refuse_absent(&mut self, index: usize, fields: &[String]) {
@@ -55,8 +72,13 @@ impl Check<'_> {
                 && field.split_once('.').is_none_or(|(outer, _)| !known.contains(outer))
         };
         let in_key = stage.key.value.iter().map(|field| (None, field));
-        let needed =
-            in_key.chain(signature.needs.iter().map(|(option, field)| (Some(option), field)));
+        let needed = in_key.chain(
+            signature
+                .needs
+                .iter()
+                .chain(&signature.wants)
+                .map(|(option, field)| (Some(option), field)),
+        );
         let absent = needed
             .filter(|(_, field)| is_absent(field))
             .take(Diagnostics::MOST_SHOWN)

@@ -4,7 +4,9 @@ mod edges;
 mod fields;
 mod files;
 mod order;
+mod races;
 mod stages;
+mod upstream;
 
 pub use fields::list_fields;
 
@@ -44,9 +46,13 @@ impl Topology {
         check.files(self.path());
         let (arrows, edges) = check.edges();
         let order = check.order(&arrows);
-        // An edge that was refused may be the one that brings a field.
-        let mut fields =
-            check.fields(&order, if edges.len() == arrows.len() { &edges } else { &[] });
+        // An edge that was refused may be the one that brings a field, or changes an order.
+        let sound = if edges.len() == arrows.len() { &edges[..] } else { &[] };
+        let feeding = check.feeding(sound);
+        let upstream = check.upstream(&order, &feeding);
+        let mut fields = check.fields(&order, &feeding, &upstream);
+        check.races(&order, &feeding);
+        check.revisions(&order, &feeding, &upstream);
         if !check.problems.is_empty() {
             return Err(Diagnostics::new(check.problems, self.source.clone()));
         }
@@ -65,6 +71,8 @@ impl Topology {
                 count: stage.count.value,
                 key: stage.key.value.clone(),
                 fields: fields[index].take(),
+                upstream: upstream[index],
+                ordered: stage.is_ordered(),
                 restart_limit: stage.restart_limit.value,
                 signature,
                 resolved,
@@ -83,6 +91,13 @@ struct Check<'a> {
 }
 
 impl Check<'_> {
+    /// The edges into each stage.
+    fn feeding(&self, edges: &[Edge]) -> Vec<Vec<Edge>> {
+        let mut feeding = vec![Vec::new(); self.stages.len()];
+        edges.iter().for_each(|edge| feeding[edge.to].push(*edge));
+        feeding
+    }
+
     fn refuse(&mut self, stage: &Stage, problem: Problem) {
         self.problems.push(problem.in_stage(&stage.name.value));
     }

@@ -38,6 +38,10 @@ impl Check<'_> {
                 let problem = Problem::new("a generator needs a target", &stage.name.span);
                 problems.push(problem.help("add `targets = { NAME = \"random\" }`"));
             }
+            if let (Kind::Generating, Some(ordered)) = (stage.kind, &stage.ordered) {
+                let problem = Problem::new("a generator takes no items to order", &ordered.span);
+                problems.push(problem.help("set `ordered` on the stage that needs the order"));
+            }
             if let Some(signature) = &self.signatures[index] {
                 problems.extend(count(stage, signature));
                 problems.extend(key(stage, signature));

@@ -101,19 +101,24 @@ impl Decoder {
             (Content::Binary(_), _) => unreachable!("only NIO is binary"),
             (Content::Partial(reason), _) => {
                 ledger.refuse(0, "", reason);
-                Ok((Rows::default(), 1))
+                Ok((Vec::new(), 1))
             }
         });
         let lines = relay.pass(indexed.as_ref().map_or(0, |(_, lines)| *lines));
-        let (rows, _) = indexed
+        let (records, _) = indexed
             .map_err(|error| format!("cannot read {}: line {}: {error}", file.name, lines.start))?;
         self.usual_rows = ledger.lines.len() * 9 / 8;
-        let mut good = Good { records: rows.finish(), lines: ledger.lines, times: Vec::new() };
+        let mut good = Good { records, lines: ledger.lines, times: Vec::new() };
         self.refiner.refine(&mut good, &mut ledger.bad);
         Ok(Decoded { file, lines, arrival, bytes_done, good, bad: ledger.bad })
     }
 
-    fn text(&mut self, chunk: Chunk, format: &RowFormat, ledger: &mut Ledger) -> (Rows, u32) {
+    fn text(
+        &mut self,
+        chunk: Chunk,
+        format: &RowFormat,
+        ledger: &mut Ledger,
+    ) -> (Vec<Record>, u32) {
         let (text, invalid) = chunk.into_text();
         let mut rows = Rows::new(text);
         rows.reserve(self.usual_rows);
@@ -144,7 +149,7 @@ impl Decoder {
             }),
             (RowFormat::Nio(..), _) => unreachable!("NIO is no text"),
         };
-        (rows, lines)
+        (rows.finish(), lines)
     }
 
     fn binary(
@@ -153,15 +158,14 @@ impl Decoder {
         mut decoder: RecordDecoder,
         row_bytes: usize,
         ledger: &mut Ledger,
-    ) -> io::Result<(Rows, u32)> {
-        let mut rows = Rows::default();
+    ) -> io::Result<(Vec<Record>, u32)> {
         for (row, line) in block.bytes(&mut self.buffer)?.chunks_exact(row_bytes).zip(0..) {
-            match decoder.decode(row, &mut rows) {
+            match decoder.decode(row) {
                 Ok(()) => ledger.lines.push(line),
                 Err(error) => ledger.refuse(line, &row.escape_ascii().to_string(), error),
             }
         }
-        Ok((rows, block.rows() as u32))
+        Ok((decoder.take(), block.rows() as u32))
     }
 }
 

@@ -11,7 +11,6 @@ use std::collections::BTreeMap;
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::time::Duration;
 
 use ahash::AHashSet;
 use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
@@ -40,13 +39,12 @@ pub(crate) struct Input {
     pub types: BTreeMap<String, FieldType>,
     pub missing: Vec<String>,
     pub time: Option<(Field, TimeFormat)>,
-    pub max_ahead: Option<Duration>,
     /// Completed once the first record's time has been looked at.
     pub first_time: OnceLock<()>,
 }
 
 impl Input {
-    fn files(&self) -> io::Result<Vec<PathBuf>> {
+    pub fn files(&self) -> io::Result<Vec<PathBuf>> {
         // What Brisa leaves beside its files is no input, unless the glob asks for it.
         let is_left_over = |file: &Path| {
             let has = |path: &Path, ending| path.to_string_lossy().ends_with(ending);

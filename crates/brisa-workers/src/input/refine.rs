@@ -74,14 +74,13 @@ impl Refiner {
             return;
         }
         self.input.first_time.get_or_init(|| self.doubt_time(good.records.first()));
-        let latest = self.input.max_ahead.map_or(Time::MAX, |ahead| Time::now() + ahead);
         let (Good { records, lines, times }, mut kept) = (good, 0);
         times.reserve(records.len());
         for index in 0..records.len() {
             let (record, line) = (&mut records[index], lines[index]);
             let as_read = changes.then(|| record.share());
             let changed = as_read.as_ref().map_or(Ok(()), |read| self.change(read, record));
-            match changed.and_then(|()| self.time(record, latest)) {
+            match changed.and_then(|()| self.time(record)) {
                 Ok(time) => {
                     times.extend(time);
                     if kept < index {
@@ -134,16 +133,12 @@ impl Refiner {
     }
 
     #[inline]
-    fn time(&self, record: &Record, latest: Time) -> Result<Option<Time>, String> {
+    fn time(&self, record: &Record) -> Result<Option<Time>, String> {
         let (Some(field), Some((_, format))) = (&self.time, &self.input.time) else {
             return Ok(None);
         };
         match format.read(field.get(record).unwrap_or(Value::NULL)) {
-            Ok(Some(nanos)) if nanos <= latest.as_nanos() => Ok(Some(Time::from_nanos(nanos))),
-            Ok(Some(nanos)) => Err(format!(
-                "its time, {}, is more than `max_ahead` past the present",
-                Time::from_nanos(nanos)
-            )),
+            Ok(Some(nanos)) => Ok(Some(Time::from_nanos(nanos))),
             Ok(None) => Err(format!("its time, the field `{}`, is missing", field.name())),
             Err(error) => Err(format!("field `{}`: {error}", field.name())),
         }

@@ -4,24 +4,18 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use brisa_record::Record;
-use brisa_runtime::{Emitter, HeadStart, Parcel, Source, Time};
+use brisa_runtime::{Emitter, HeadStart, Parcel, Source};
 
 use super::Position;
 use crate::input::{Bad, Decoded, Good, Original};
 
 pub(super) struct Delivery {
     pub records: Parcel<Record>,
-    pub arrival: Time,
     pub bytes_done: u64,
     file: usize,
     source: Source,
     lines: Range<u64>,
     bad: VecDeque<Bad>,
-    /// Of every record that was read, also those that a head start has filtered out.
-    record_lines: Vec<u32>,
-    times: Vec<Time>,
-    /// How many of those `settled_time` has seen.
-    settled: usize,
 }
 
 impl Delivery {
@@ -54,18 +48,7 @@ impl Delivery {
         if let Some(head_start) = head_start {
             records = head_start.apply(records);
         }
-        Self {
-            records,
-            arrival,
-            bytes_done,
-            file: file.index,
-            source: file.source,
-            lines,
-            bad: bad.into(),
-            record_lines,
-            times,
-            settled: old,
-        }
+        Self { records, bytes_done, file: file.index, source: file.source, lines, bad: bad.into() }
     }
 
     /// Emits `count` records, and the dead letters up to the next one.
@@ -81,16 +64,5 @@ impl Delivery {
             }
         }
         Position { file: self.file, line: next_line }
-    }
-
-    /// The time that the records before `next_line` vouch for. That takes two in a row, so one wild
-    /// time closes nothing.
-    pub fn settled_time(&mut self, next_line: u64, previous: &mut Time) -> Time {
-        let end = self
-            .record_lines
-            .partition_point(|&line| self.lines.start + u64::from(line) < next_line);
-        let fresh = std::mem::replace(&mut self.settled, end)..end;
-        let times = fresh.map(|index| self.times.get(index).copied().unwrap_or(self.arrival));
-        times.map(|time| time.min(std::mem::replace(previous, time))).max().unwrap_or(Time::MIN)
     }
 }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use brisa_input::{CsvOptions, InOrder};
 use brisa_record::time::{TimeFormat, zone};
 use brisa_record::{Field, Record};
-use brisa_runtime::{Declaration, Emitter, Error, Flow, Generator, Place, Result, Time};
+use brisa_runtime::{Declaration, Emitter, Error, Flow, Generator, Place, Result, Time, Watermark};
 use delivery::Delivery;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -58,7 +58,7 @@ pub(crate) struct Read {
     /// Where times without an offset are, such as "Europe/Oslo". By default UTC.
     timezone: Option<String>,
     /// How far out of order the times may be, such as "5m". The watermark then follows them, that far
-    /// behind. Without it, the watermark waits for the end.
+    /// behind. Without it, or for a glob of several files, the watermark waits for the end.
     #[schemars(with = "Option<String>")]
     max_delay: Option<Duration>,
     /// A record whose time is more than this past the present is a dead letter.
@@ -82,7 +82,6 @@ struct Reading {
     in_hand: Option<Delivery>,
     total_bytes: Option<u64>,
     pacer: Option<Pacer>,
-    previous_time: Time,
 }
 
 impl Read {
@@ -123,7 +122,6 @@ impl Read {
             types: self.types.clone(),
             missing: self.missing.clone(),
             time: self.time.as_deref().map(|field| (Field::new(field), time_format)),
-            max_ahead: self.max_ahead,
             ..Input::default()
         })
     }
@@ -138,8 +136,20 @@ impl Generator for Read {
             Ok(input) => {
                 let fields = input.declare(stage);
                 stage.emits_fields(move |_| fields.clone());
+                // The last file of a glob may hold the first time.
+                let is_one_file = input.files().is_ok_and(|files| files.len() <= 1);
+                if let Some(delay) = self.max_delay {
+                    stage.watermark(if is_one_file {
+                        Watermark::Behind(delay)
+                    } else {
+                        Watermark::Manual
+                    });
+                }
             }
             Err((option, reason)) => stage.refuse(option, reason),
+        }
+        if let Some(ahead) = self.max_ahead {
+            stage.max_ahead(ahead);
         }
         let about_time = [
             ("time_format", self.time_format.is_some()),
@@ -168,7 +178,6 @@ impl Generator for Read {
             in_hand: None,
             total_bytes,
             pacer: self.rate.map(|rate| Pacer::new(rate, 0, 1)),
-            previous_time: Time::MIN,
         });
         Ok(())
     }
@@ -193,13 +202,9 @@ impl Generator for Read {
             count = pacer.grant(count).await;
             if self.time.is_none() {
                 delivery.records.retime(count, Time::now());
-                delivery.arrival = Time::now();
             }
         }
         *position = delivery.emit(count, out).max(*position);
-        if let Some(delay) = self.max_delay {
-            out.watermark(delivery.settled_time(position.line, &mut reading.previous_time) - delay);
-        }
         if let Some(total) = reading.total_bytes {
             out.progress(delivery.bytes_done, total);
         }

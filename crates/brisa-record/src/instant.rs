@@ -4,9 +4,11 @@ use std::fmt;
 use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use brisa_record::OwnedValue;
-use brisa_record::time::{TimeFormat, timestamp};
+use compact_str::ToCompactString;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::owned::OwnedValue;
+use crate::time::{TimeFormat, timestamp};
 
 /// Nanoseconds since the Unix epoch, which spans the years 1678 to 2262. Arithmetic saturates.
 ///
@@ -21,7 +23,7 @@ impl Time {
     /// After everything.
     pub const MAX: Self = Self(i64::MAX);
 
-    /// Reads the system clock. In a worker use [`Context::now`](crate::Context::now), which is
+    /// Reads the system clock. In a worker use `Context::now`, which is
     /// cheaper and which tests control.
     pub fn now() -> Self {
         match SystemTime::now().duration_since(UNIX_EPOCH) {
@@ -41,11 +43,13 @@ impl Time {
     }
 
     /// From nanoseconds since the epoch.
+    #[inline]
     pub const fn from_nanos(nanos: i64) -> Self {
         Self(nanos)
     }
 
     /// Nanoseconds since the epoch.
+    #[inline]
     pub const fn as_nanos(self) -> i64 {
         self.0
     }
@@ -56,6 +60,7 @@ impl Time {
     }
 }
 
+#[inline]
 fn nanos(duration: Duration) -> u64 {
     duration.as_nanos().try_into().unwrap_or(u64::MAX)
 }
@@ -63,6 +68,7 @@ fn nanos(duration: Duration) -> u64 {
 impl Add<Duration> for Time {
     type Output = Self;
 
+    #[inline]
     fn add(self, duration: Duration) -> Self {
         Self(self.0.saturating_add_unsigned(nanos(duration)))
     }
@@ -71,6 +77,7 @@ impl Add<Duration> for Time {
 impl Sub<Duration> for Time {
     type Output = Self;
 
+    #[inline]
     fn sub(self, duration: Duration) -> Self {
         Self(self.0.saturating_sub_unsigned(nanos(duration)))
     }
@@ -79,6 +86,13 @@ impl Sub<Duration> for Time {
 impl fmt::Display for Time {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         timestamp(self.0).fmt(f)
+    }
+}
+
+/// As its RFC 3339 text.
+impl From<Time> for OwnedValue {
+    fn from(time: Time) -> Self {
+        time.to_compact_string().into()
     }
 }
 

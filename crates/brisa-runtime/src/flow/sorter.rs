@@ -1,0 +1,109 @@
+//! Holds an `ordered` stage's items until the watermark has passed them.
+
+use std::cmp::{Ordering, Reverse};
+use std::collections::BinaryHeap;
+use std::collections::binary_heap::PeekMut;
+use std::sync::Arc;
+
+use super::{Stamp, Work};
+use crate::api::Time;
+use crate::define::Port;
+use crate::tasks::Slot;
+
+/// Each batch is sorted as it comes, and the batches are merged as they leave.
+pub(super) struct Sorter {
+    /// The types of the stage's inputs.
+    ports: Arc<[Box<dyn Port>]>,
+    runs: BinaryHeap<Run>,
+    arrivals: u64,
+    /// Earlier items than this leave, or are late.
+    watermark: Time,
+    has_ended: bool,
+}
+
+/// What is left of one batch.
+struct Run {
+    /// Its first stamp, and the batch's number, which keeps equal stamps in the order that they came.
+    head: Reverse<(Stamp, u64)>,
+    /// Indexes into the batch, the first last.
+    rest: Vec<u32>,
+    work: Work,
+}
+
+impl Sorter {
+    pub fn new(ports: Arc<[Box<dyn Port>]>) -> Self {
+        Self { ports, runs: BinaryHeap::new(), arrivals: 0, watermark: Time::MIN, has_ended: false }
+    }
+
+    /// A late item becomes a dead letter.
+    pub fn hold(&mut self, work: Work, slot: &Slot) {
+        let stamp = |index: u32| work.batch.stamp(index as usize);
+        let mut order =
+            Vec::from_iter((0..work.batch.len() as u32).map(|index| (stamp(index), index)));
+        order.sort_unstable();
+        let late = order.partition_point(|(stamp, _)| stamp.time < self.watermark);
+        for (Stamp { time, .. }, index) in order.drain(..late) {
+            let reason = format!(
+                "too late for `ordered`: its time, {time}, is before the watermark, {}; a greater `max_delay` waits longer",
+                self.watermark
+            );
+            slot.dead_letter(work.batch.letter(index as usize, reason));
+        }
+        if let Some(&(first, _)) = order.first() {
+            self.arrivals += 1;
+            let rest = order.iter().rev().map(|&(_, index)| index).collect();
+            self.runs.push(Run { head: Reverse((first, self.arrivals)), rest, work });
+        }
+    }
+
+    pub fn advance(&mut self, watermark: Time) {
+        self.watermark = watermark;
+    }
+
+    pub fn end(&mut self) {
+        self.has_ended = true;
+    }
+
+    /// Up to `most` of the next items that can leave, all for one input.
+    pub fn release(&mut self, most: usize) -> Option<Work> {
+        let can_leave = |run: &Run| self.has_ended || run.head.0.0.time < self.watermark;
+        let Work { input, to_each_key, .. } = self.runs.peek().filter(|run| can_leave(run))?.work;
+        let (port, mut count) = (&self.ports[input], 0);
+        let mut batch = port.empty_batch();
+        let gathered = Arc::get_mut(&mut batch).expect("it is new");
+        while count < most
+            && let Some(mut run) = self.runs.peek_mut()
+            && can_leave(&run)
+            && (run.work.input, run.work.to_each_key) == (input, to_each_key)
+        {
+            let index = run.rest.pop().expect("a run is never empty");
+            port.copy_item(&*run.work.batch, index as usize, gathered);
+            count += 1;
+            match run.rest.last() {
+                Some(&next) => run.head.0.0 = run.work.batch.stamp(next as usize),
+                None => super::recycle(PeekMut::pop(run).work.batch),
+            }
+        }
+        Some(Work { batch, input, to_each_key, cursor: 0 })
+    }
+}
+
+impl Ord for Run {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.head.cmp(&other.head)
+    }
+}
+
+impl PartialOrd for Run {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Run {
+    fn eq(&self, other: &Self) -> bool {
+        self.head == other.head
+    }
+}
+
+impl Eq for Run {}

@@ -1,0 +1,354 @@
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use brisa_expression::Expression;
+use brisa_record::{Number, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Error, Place, Result, Time, Upstream, Worker};
+use brisa_state::DeltaCounter;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::calendar::{Calendar, Period, Zone};
+use crate::keyed_rows::{KeyedRows, declare_rows, just_before};
+use crate::sparse::Sparse;
+
+const EMIT_TIMER: &str = "emit";
+const FORGET_TIMER: &str = "forget";
+/// A period is kept until this many have begun after it, so that a late record still finds it.
+const PERIODS_KEPT: i64 = 2;
+
+/// Keeps a total for each key, within bounds if it has any.
+///
+/// Emits the key fields and `total`.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Counter {
+    /// An expression that gives a signed integer. By default 1. A missing value adds nothing.
+    #[schemars(with = "Option<String>")]
+    add: Option<Expression>,
+    /// An expression. Where it has a value, that replaces the total instead.
+    #[schemars(with = "Option<String>")]
+    set: Option<Expression>,
+    /// A number or an expression. A change that would take the total above it is refused.
+    #[schemars(with = "Option<String>")]
+    max: Option<Expression>,
+    /// Likewise for a change that would take it below.
+    #[schemars(with = "Option<String>")]
+    min: Option<Expression>,
+    /// A period such as "1m" or "1mo", each of which is counted from zero. Totals then have its `start`.
+    reset: Option<Period>,
+    /// For `reset` by days, weeks or months. By default UTC.
+    timezone: Option<Zone>,
+    /// "totals" gives each key once at the end of finite input, and on endless input the keys that have
+    /// changed. "each" gives each record, plus `accepted` and the `total` after it.
+    #[serde(default)]
+    emit: Emit,
+    /// How often changed totals are emitted on endless input. By default "1s".
+    #[schemars(with = "Option<String>")]
+    emit_every: Option<Duration>,
+    #[serde(skip)]
+    running: Option<Running>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Emit {
+    #[default]
+    Totals,
+    Each,
+}
+
+struct Running {
+    calendar: Option<Calendar>,
+    /// For totals.
+    rows: Option<KeyedRows>,
+    /// Set if changed totals are emitted from here before the end.
+    emit_every: Option<Duration>,
+    /// Whether the watermark ends periods here.
+    forgets: bool,
+}
+
+/// One key's.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) enum Totals {
+    #[default]
+    None,
+    One(DeltaCounter),
+    ByPeriod(Box<Sparse<DeltaCounter>>),
+}
+
+impl Totals {
+    /// The period's counter, and whether it is new.
+    #[inline(always)]
+    fn counter(&mut self, period: Option<i64>) -> (&mut DeltaCounter, bool) {
+        let is_new = matches!(self, Self::None);
+        if is_new {
+            *self = period
+                .map_or(Self::One(DeltaCounter::default()), |_| Self::ByPeriod(Box::default()));
+        }
+        match self {
+            Self::One(counter) => (counter, is_new),
+            Self::ByPeriod(periods) => {
+                periods.entry(period.unwrap_or_default(), DeltaCounter::default)
+            }
+            Self::None => unreachable!("it has just been replaced"),
+        }
+    }
+}
+
+impl Running {
+    /// Changes the period's counter, and sees to the timers that this calls for.
+    #[inline(always)]
+    fn change<T>(
+        &self,
+        totals: &mut Totals,
+        period: Option<i64>,
+        context: &mut Context<Counter>,
+        change: impl FnOnce(&mut DeltaCounter) -> T,
+    ) -> T {
+        let (counter, is_new) = totals.counter(period);
+        if let Some(every) = self.emit_every
+            && (is_new || !counter.has_delta())
+        {
+            // On the clock's own multiples, so that setting it again never puts it off.
+            let past = context.now().since(Time::default()).as_nanos() % every.as_nanos();
+            context.set_timer(EMIT_TIMER, every - Duration::from_nanos(past as u64));
+        }
+        let result = change(counter);
+        if is_new {
+            self.schedule_forgetting(totals, context);
+        }
+        result
+    }
+
+    fn schedule_forgetting(&self, totals: &Totals, context: &mut Context<Counter>) {
+        if let (true, Some(calendar), Totals::ByPeriod(periods)) =
+            (self.forgets, &self.calendar, totals)
+            && let Some(oldest) = periods.oldest()
+        {
+            context.set_event_timer(FORGET_TIMER, calendar.start(oldest + PERIODS_KEPT));
+        }
+    }
+
+    #[inline]
+    fn period_of(&mut self, time: Time, watermark: Time) -> Result<Option<i64>> {
+        let Some(calendar) = &mut self.calendar else { return Ok(None) };
+        let period = calendar.step_of(time);
+        if time < watermark && calendar.start(period + PERIODS_KEPT) <= watermark {
+            return Err(Error::reject(format_args!(
+                "too late: its period ended at {}, and the watermark is {watermark}; a greater `max_delay` waits longer",
+                calendar.start(period + 1)
+            )));
+        }
+        Ok(Some(period))
+    }
+
+    /// Makes a row of the total, if that is news.
+    fn report(&mut self, period: i64, counter: &mut DeltaCounter, context: &mut Context<Counter>) {
+        let Some(rows) = self.rows.as_mut().filter(|_| counter.take_delta().is_some()) else {
+            return;
+        };
+        let mut time = context.time();
+        if let Some(calendar) = &self.calendar {
+            rows.bound(calendar.start(period));
+            if !self.forgets {
+                time = just_before(calendar.start(period + 1));
+            }
+        }
+        rows.value(counter.value()).end(time, context);
+    }
+
+    fn report_all(&mut self, totals: &mut Totals, context: &mut Context<Counter>) {
+        match totals {
+            Totals::None => {}
+            Totals::One(counter) => self.report(0, counter, context),
+            Totals::ByPeriod(periods) => periods
+                .iter_mut()
+                .for_each(|(period, counter)| self.report(period, counter, context)),
+        }
+        self.rows.iter_mut().for_each(|rows| rows.emit(context));
+    }
+
+    fn forget(&mut self, totals: &mut Totals, context: &mut Context<Counter>) {
+        let (Some(calendar), Totals::ByPeriod(periods)) = (&mut self.calendar, &mut *totals) else {
+            return;
+        };
+        let first_kept = calendar.step_of(context.time()) - PERIODS_KEPT + 1;
+        while let Some((period, mut counter)) = periods.pop_before(first_kept) {
+            self.report(period, &mut counter, context);
+        }
+        self.rows.iter_mut().for_each(|rows| rows.emit(context));
+        self.schedule_forgetting(totals, context);
+    }
+}
+
+#[inline]
+fn integer(expression: &Expression, record: &Record, time: Time) -> Result<Option<i128>> {
+    let whole = |number: Number| {
+        number.to_integer().ok_or_else(|| {
+            Error::reject(format_args!(
+                "`{expression}` is {}, and a counter takes integers of at most 64 bits",
+                number.to_f64()
+            ))
+        })
+    };
+    expression.number(record, time.as_nanos())?.map(whole).transpose()
+}
+
+impl Counter {
+    fn running(&mut self) -> &mut Running {
+        self.running.as_mut().expect("`start` runs first")
+    }
+
+    fn own_fields(&self) -> Vec<String> {
+        self.reset.map(|_| "start").into_iter().chain(["total"]).map(String::from).collect()
+    }
+
+    /// One that is missing does not bind.
+    #[inline]
+    fn bounds(&self, record: &Record, time: Time) -> Result<RangeInclusive<i128>> {
+        let bound = |expression: &Option<Expression>, round: fn(f64) -> f64| -> Result<_> {
+            let Some(expression) = expression else { return Ok(None) };
+            let number = expression.number(record, time.as_nanos())?;
+            Ok(number.map(|number| {
+                number.to_integer().unwrap_or_else(|| round(number.to_f64()) as i128)
+            }))
+        };
+        Ok(bound(&self.min, f64::ceil)?.unwrap_or(i128::MIN)
+            ..=bound(&self.max, f64::floor)?.unwrap_or(i128::MAX))
+    }
+
+    fn merge(&mut self, part: &Totals, totals: &mut Totals, context: &mut Context<Self>) -> Result {
+        let running = self.running();
+        let mut add = |period, part: &DeltaCounter| {
+            running.change(totals, period, context, |own| own.add(part.unsent()))
+        };
+        match part {
+            Totals::None => {}
+            Totals::One(part) => add(None, part),
+            Totals::ByPeriod(parts) => {
+                parts.iter().for_each(|(period, part)| add(Some(period), part))
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Worker for Counter {
+    type In = Record;
+    type Key = RecordKey;
+    type State = Totals;
+    type Out = Record;
+
+    fn declare(&self, stage: &mut Declaration<Self>) {
+        for (option, expression) in
+            [("add", &self.add), ("set", &self.set), ("max", &self.max), ("min", &self.min)]
+        {
+            expression
+                .iter()
+                .flat_map(Expression::fields)
+                .for_each(|field| stage.needs_field(option, field));
+        }
+        stage.accumulates();
+        if self.emit == Emit::Each {
+            stage.adds_fields(["accepted", "total"]);
+        } else {
+            let own = self.own_fields();
+            declare_rows(stage, "emit", move |_| own.clone());
+            stage.emits_by_key(false);
+        }
+        if self.emit == Emit::Each || self.set.is_some() || self.max.is_some() || self.min.is_some()
+        {
+            stage.needs_order();
+        } else {
+            let cost = |part: &Totals| {
+                if let Totals::ByPeriod(periods) = part { periods.len() } else { 1 }
+            };
+            stage.combine_in_context(Self::merge, cost);
+        }
+        let is_fixed = [&self.min, &self.max].into_iter().flatten().all(Expression::is_constant);
+        if is_fixed
+            && self.bounds(&Record::new(), Time::default()).is_ok_and(|bounds| bounds.is_empty())
+        {
+            stage.refuse("max", "it is below `min`");
+        }
+        match self.emit_every {
+            Some(_) if self.emit == Emit::Each => {
+                stage.refuse("emit_every", "it is for `emit = \"totals\"`")
+            }
+            Some(Duration::ZERO) => stage.refuse("emit_every", "it must be longer than zero"),
+            _ => {}
+        }
+        match self.reset {
+            Some(reset) => Calendar::doubt(reset, self.timezone.as_ref()),
+            None if self.timezone.is_some() => {
+                stage.refuse("timezone", "it has no use without `reset`")
+            }
+            None => {}
+        }
+    }
+
+    fn start(&mut self, place: &Place) -> Result {
+        let Upstream { is_endless, can_be_late, .. } = place.upstream();
+        let (has_totals, is_owner) = (self.emit == Emit::Totals, !place.is_combiner());
+        self.running = Some(Running {
+            calendar: self.reset.map(|reset| Calendar::new(reset, self.timezone.as_ref())),
+            rows: has_totals.then(|| KeyedRows::new(place, &self.own_fields())),
+            emit_every: (has_totals && is_endless && is_owner)
+                .then(|| self.emit_every.unwrap_or(Duration::from_secs(1))),
+            forgets: can_be_late && is_owner,
+        });
+        Ok(())
+    }
+
+    #[inline]
+    fn process(
+        &mut self,
+        record: &Record,
+        totals: &mut Totals,
+        context: &mut Context<Self>,
+    ) -> Result {
+        let time = context.time();
+        let set = self.set.as_ref().map_or(Ok(None), |set| integer(set, record, time))?;
+        let add = match (&self.add, set) {
+            (Some(add), None) => integer(add, record, time)?.unwrap_or(0),
+            _ => 1,
+        };
+        let (bounds, emit) = (self.bounds(record, time)?, self.emit);
+        let running = self.running();
+        let period = running.period_of(time, context.watermark())?;
+        let (accepted, total) = running.change(totals, period, context, |counter| {
+            let change = set.map_or(add, |total| total - counter.value());
+            (counter.add_within(change, bounds).is_ok(), counter.value())
+        });
+        match emit {
+            Emit::Each => {
+                context.emit(record.share().with("accepted", accepted).with("total", total))
+            }
+            Emit::Totals if !accepted => context.place().tally("changes refused by a bound", 1),
+            Emit::Totals => {}
+        }
+        Ok(())
+    }
+
+    fn timer(&mut self, name: &str, totals: &mut Totals, context: &mut Context<Self>) -> Result {
+        match name {
+            EMIT_TIMER => self.running().report_all(totals, context),
+            _ => self.running().forget(totals, context),
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, totals: &mut Totals, context: &mut Context<Self>) -> Result {
+        self.running().report_all(totals, context);
+        Ok(())
+    }
+
+    #[inline]
+    fn is_empty(totals: &Totals) -> bool {
+        match totals {
+            Totals::None => true,
+            Totals::One(_) => false,
+            Totals::ByPeriod(periods) => periods.is_empty(),
+        }
+    }
+}

@@ -1,0 +1,58 @@
+use brisa_record::{Field, Number, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Error, Result, Worker};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Turns the readings of a rising meter into how far it moved.
+///
+/// Emits each record plus `increase`, since the key's last reading. That is null for the first, and
+/// where the reading is missing. A fall is taken as a reset to zero.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Increase {
+    /// The field that holds the reading.
+    #[schemars(with = "String")]
+    of: Field,
+}
+
+/// The field's value as a number, or `None` if it is missing.
+#[inline]
+pub(crate) fn number_in(field: &Field, record: &Record) -> Result<Option<Number>> {
+    let number = field.get(record).map_or(Ok(None), |value| value.number());
+    number.map_err(|error| Error::reject(format_args!("field `{}`: {error}", field.name())))
+}
+
+impl Worker for Increase {
+    type In = Record;
+    type Key = RecordKey;
+    /// The last reading.
+    type State = Option<Number>;
+    type Out = Record;
+
+    fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.needs_order();
+        stage.needs_field("of", self.of.name());
+        stage.adds_fields(["increase"]);
+    }
+
+    fn process(
+        &mut self,
+        record: &Record,
+        last: &mut Option<Number>,
+        context: &mut Context<Self>,
+    ) -> Result {
+        let reading = number_in(&self.of, record)?;
+        let increase = last.zip(reading).map(|(last, reading)| {
+            let moved = match (last, reading) {
+                _ if reading < last => Some(reading),
+                (Number::Integer(last), Number::Integer(reading)) => {
+                    Number::integer(reading - last)
+                }
+                _ => Number::float(reading.to_f64() - last.to_f64()),
+            };
+            moved.ok_or_else(|| Error::reject("the increase overflows"))
+        });
+        context.emit(record.share().with("increase", increase.transpose()?));
+        *last = reading.or(*last);
+        Ok(())
+    }
+}

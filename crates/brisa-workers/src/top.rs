@@ -1,0 +1,122 @@
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use brisa_record::{Field, Number, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Error, Origin, Result, Time, Worker};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::MOST_SLOTS;
+use crate::increase::number_in;
+use crate::sparse::Sparse;
+
+/// Keeps the records with the largest values of a field.
+///
+/// Emits them largest first: for each window if its input is windows of `every`, and otherwise at the
+/// end. A record whose value is missing is passed over, and of equal ones the first read wins.
+#[derive(Deserialize, JsonSchema)]
+pub(crate) struct Top {
+    /// How many.
+    n: usize,
+    /// The field, which holds a number.
+    #[schemars(with = "String")]
+    by: Field,
+}
+
+/// The best first. The last part keeps equals apart, in the order that they came.
+type Rank = (Reverse<Number>, Origin, u64);
+
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Ranking {
+    records: BTreeMap<Rank, Record>,
+    admitted: u64,
+}
+
+const ONE_NANOSECOND: Duration = Duration::from_nanos(1);
+
+/// Emits the rankings of the windows whose rows are before `end`.
+fn emit_before(end: Time, rankings: &mut Sparse<Ranking>, context: &mut Context<Top>) {
+    while let Some((time, ranking)) = rankings.pop_before(end.as_nanos()) {
+        let time = if context.place().upstream().is_windows {
+            Time::from_nanos(time)
+        } else {
+            context.time()
+        };
+        ranking.records.into_values().for_each(|record| context.emit_at(time, record));
+    }
+}
+
+fn schedule(rankings: &Sparse<Ranking>, context: &mut Context<Top>) {
+    if let Some(time) = rankings.oldest().filter(|_| context.place().upstream().is_windows) {
+        context.set_event_timer("close", Time::from_nanos(time) + ONE_NANOSECOND);
+    }
+}
+
+impl Worker for Top {
+    type In = Record;
+    type Key = RecordKey;
+    /// By the time of a window's rows.
+    type State = Sparse<Ranking>;
+    type Out = Record;
+
+    fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.needs_field("by", self.by.name());
+        stage.keeps_fields();
+        stage.emits_by_key(None);
+        stage.accumulates();
+        if !(1..=MOST_SLOTS as usize).contains(&self.n) {
+            stage.refuse("n", format_args!("it must be from 1 to {MOST_SLOTS}"));
+        }
+        stage.refuse_if("n", |taken| {
+            let reason = "`top` emits at the end, which endless input lacks; put a `window` with `every` before it";
+            (taken.upstream.is_endless && !taken.upstream.is_windows).then(|| reason.to_owned())
+        });
+    }
+
+    fn process(
+        &mut self,
+        record: &Record,
+        rankings: &mut Self::State,
+        context: &mut Context<Self>,
+    ) -> Result {
+        let Some(number) = number_in(&self.by, record)? else { return Ok(()) };
+        let is_windows = context.place().upstream().is_windows;
+        if is_windows && context.time() < context.watermark() {
+            return Err(Error::reject("too late: the top of its window has been emitted"));
+        }
+        let time = if is_windows { context.time().as_nanos() } else { 0 };
+        let (Ranking { records, admitted }, is_new) = rankings.entry(time, Ranking::default);
+        let rank = (Reverse(number), context.origin(), *admitted);
+        if records.len() < self.n
+            || records
+                .last_entry()
+                .filter(|last| rank < *last.key())
+                .map(|last| last.remove())
+                .is_some()
+        {
+            records.insert(rank, record.clone());
+            *admitted += 1;
+        }
+        if is_new {
+            schedule(rankings, context);
+        }
+        Ok(())
+    }
+
+    fn timer(
+        &mut self,
+        _: &str,
+        rankings: &mut Self::State,
+        context: &mut Context<Self>,
+    ) -> Result {
+        emit_before(context.time(), rankings, context);
+        schedule(rankings, context);
+        Ok(())
+    }
+
+    fn finish(&mut self, rankings: &mut Self::State, context: &mut Context<Self>) -> Result {
+        emit_before(Time::MAX, rankings, context);
+        Ok(())
+    }
+}
