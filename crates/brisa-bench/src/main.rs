@@ -8,6 +8,7 @@ mod engines;
 mod files;
 mod input;
 mod latency;
+mod structures;
 mod workloads;
 
 use std::path::PathBuf;
@@ -43,6 +44,12 @@ enum Workload {
     NioLoad,
     /// `nio print` of a table of floats, beside DuckDB
     NioPrint,
+    /// A stateful query on a file, beside DuckDB
+    Query,
+    /// A ring's pushes and updates
+    Ring,
+    /// Puts and gets with a TTL for each entry, beside moka
+    Ttl,
 }
 
 /// Brisa beside its peers, on the same input and threads.
@@ -65,14 +72,20 @@ struct Options {
     /// For wordcount: a text to count in place of a generated one
     #[arg(long)]
     file: Option<PathBuf>,
-    /// For filter and convert: the input's format
+    /// For query: which
+    #[arg(long, value_enum, default_value = "rollup")]
+    query: files::Query,
+    /// For query: 200,000 long keys in nested JSON, with the rows out of order
+    #[arg(long, conflicts_with_all = ["format", "shape"])]
+    scattered: bool,
+    /// For filter, convert and query: the input's format
     #[arg(long, value_enum, default_value = "csv")]
     format: files::Format,
     /// For files: what the rows are like
     #[arg(long, value_enum, default_value = "narrow")]
     shape: files::RowShape,
     /// Run only this engine, for profiling
-    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor", "bare", "duckdb", "numpy"])]
+    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor", "bare", "duckdb", "numpy", "moka"])]
     only: Option<String>,
     /// Print one JSON object
     #[arg(long)]

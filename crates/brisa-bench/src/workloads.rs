@@ -5,7 +5,7 @@ use std::{fs, io};
 use crate::contest::{Answer, Entrant, Results, hold};
 use crate::engines::{Mode, brisa, ractor, renoir, timely};
 use crate::input::{self, Ids, Input, Lines, Pairs};
-use crate::{Options, Workload, files, latency};
+use crate::{Options, Workload, files, latency, structures};
 
 /// ractor is too slow for the whole input, and its mailboxes would hold most of it.
 const RACTOR_ROWS: usize = 2_000_000;
@@ -41,6 +41,9 @@ pub fn run(options: &Options) -> io::Result<Results> {
         Workload::NioMoments => files::moments(options)?,
         Workload::NioLoad => files::load(options)?,
         Workload::NioPrint => files::print(options)?,
+        Workload::Query => files::query(options)?,
+        Workload::Ring => structures::ring(options, items(100_000_000)),
+        Workload::Ttl => structures::ttl(options, items(5_000_000)),
         Workload::Latency => latency::run(options, items(10_000)),
     })
 }
@@ -117,7 +120,13 @@ mod tests {
         let all = ["brisa", "ractor", "renoir", "timely"];
         let sums = ["keyed", "keyed-strings", "keyed-skewed", "combine", "wordcount"];
         let cases = sums.map(|name| (name, &all[..])).into_iter();
-        for (workload, engines) in cases.chain([("dynamic", &all[..2]), ("latency", &all[..2])]) {
+        let others = [
+            ("dynamic", &all[..2]),
+            ("latency", &all[..2]),
+            ("ring", &all[..1]),
+            ("ttl", &["brisa", "moka"]),
+        ];
+        for (workload, engines) in cases.chain(others) {
             let arguments = ["bench", workload, "--keys=300", "--items=3001", "--rounds=1"];
             let results = run(&Options::parse_from(arguments)).unwrap();
             assert_eq!(Vec::from_iter(results.rate.into_keys()), engines, "{workload}");

@@ -71,13 +71,17 @@ impl Expression {
     }
 
     /// Its value as a number, or `None` if that is missing.
-    #[inline]
+    #[inline(always)]
     pub fn number(&self, record: &Record, time: i64) -> Result<Option<Number>> {
         if let Node::Field(field) = &self.root
-            && let Some(number) = field.get(record).and_then(Value::plain_number)
+            && let Some(number) = field.plain(record).and_then(Value::plain_number)
         {
             return Ok(Some(number));
         }
+        self.computed_number(record, time)
+    }
+
+    fn computed_number(&self, record: &Record, time: i64) -> Result<Option<Number>> {
         let value = self.root.evaluate(&Scope::new(record, time));
         value.and_then(|value| value.number()).map_err(|error| self.blame(&error))
     }

@@ -174,11 +174,11 @@ impl Node {
 #[inline(always)]
 fn compare_plainly(comparison: Comparison, sides: &[Node; 2], record: &Record) -> Option<bool> {
     let [Node::Field(field), Node::Constant(constant)] = sides else { return None };
-    let value = field.get(record)?;
+    let value = field.plain(record)?;
     match (constant, comparison) {
         (Datum::Number(number), _) => Some(comparison.accepts(value.plain_number()?.cmp(number))),
-        (Datum::Text(text), Comparison::Equal) => Some(value.plain_str()? == text),
-        (Datum::Text(text), Comparison::NotEqual) => Some(value.plain_str()? != text),
+        (Datum::Text(text), Comparison::Equal) => value.plainly_is(text),
+        (Datum::Text(text), Comparison::NotEqual) => Some(!value.plainly_is(text)?),
         _ => None,
     }
 }

@@ -12,6 +12,7 @@ use crate::text::Chunk;
 
 /// With its index and its records, a chunk about fills a core's cache. Each one wakes some threads.
 const CHUNK_BYTES: usize = 384 << 10;
+const LARGE_CHUNK_BYTES: usize = 2 << 20;
 
 /// The chunks of one input. A byte order mark is dropped, and gzip is unpacked.
 pub struct Chunks {
@@ -70,6 +71,12 @@ impl Chunks {
     #[must_use]
     pub fn with_size(self, size: usize) -> Self {
         Self { size, ..self }
+    }
+
+    /// Makes the next chunks several times the usual size, or the usual size again.
+    pub fn set_large(&mut self, is_large: bool) {
+        self.size =
+            if is_large && !self.source.is_live() { LARGE_CHUNK_BYTES } else { CHUNK_BYTES };
     }
 
     /// The input.

@@ -77,6 +77,15 @@ impl<'a> Row<'a> {
         }
     }
 
+    /// [`value`](Self::value), unless that takes a call.
+    #[inline(always)]
+    pub fn plain_value(self, column: usize) -> Option<Value<'a>> {
+        match self.shape.syntax {
+            Syntax::Csv(dialect) => dialect.plain_value(self.cells(column..column + 1)),
+            _ => Some(self.value(column)),
+        }
+    }
+
     /// The text that holds all of its values.
     #[inline]
     pub fn source(self) -> &'a str {

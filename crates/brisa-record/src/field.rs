@@ -18,12 +18,14 @@ pub struct Field {
     name: Box<str>,
     /// The id of the last shape that had it, above its column there.
     found: AtomicU64,
+    /// For a dotted path, likewise the last shape that had only its first part.
+    outer_found: AtomicU64,
 }
 
 impl Field {
     /// A name, or a dotted path.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), found: AtomicU64::new(0) }
+        Self { name: name.into(), found: AtomicU64::new(0), outer_found: AtomicU64::new(0) }
     }
 
     /// The name.
@@ -34,35 +36,51 @@ impl Field {
     /// Its value in `record`.
     #[inline(always)]
     pub fn get<'a>(&self, record: &'a Record) -> Option<Value<'a>> {
-        if record.edits.is_empty()
-            && let Some(row) = record.row()
-            && let Some(column) = self.remembered(row)
-        {
-            return Some(row.value(column));
-        }
-        self.search(record)
+        self.plain(record).or_else(|| self.search(record))
     }
 
+    /// The quick part of [`get`](Self::get), which leaves `None` for all that is unusual. With no call in
+    /// it, the value stays in registers, so a loop that tries this first runs about twice as fast.
     #[inline(always)]
-    fn remembered(&self, row: Row) -> Option<usize> {
-        let found = self.found.load(Relaxed);
-        (found >> COLUMN_BITS == row.shape.id).then_some((found & COLUMN_MASK) as usize)
+    pub fn plain<'a>(&self, record: &'a Record) -> Option<Value<'a>> {
+        let row = record.row().filter(|_| record.edits.is_empty())?;
+        row.plain_value(recall(&self.found, row)?)
     }
 
     fn search<'a>(&self, record: &'a Record) -> Option<Value<'a>> {
+        if let Some(row) = record.row().filter(|_| record.edits.is_empty())
+            && let Some(column) = recall(&self.outer_found, row)
+        {
+            return self.name.split('.').skip(1).try_fold(row.value(column), Value::member);
+        }
         let exact = record.edit(&self.name).unwrap_or_else(|| {
             let row = record.row()?;
-            Some(row.value(self.remembered(row).or_else(|| self.resolve(row))?))
+            Some(row.value(recall(&self.found, row).or_else(|| self.resolve(row))?))
         });
         exact.or_else(|| record.nested(&self.name))
     }
 
     fn resolve(&self, row: Row) -> Option<usize> {
-        let column = row.shape.column(&self.name)?;
-        if column as u64 <= COLUMN_MASK && row.shape.id.leading_zeros() >= COLUMN_BITS {
-            self.found.store(row.shape.id << COLUMN_BITS | column as u64, Relaxed);
+        let column = row.shape.column(&self.name);
+        match column {
+            Some(column) => remember(&self.found, row, column),
+            None => {
+                remember(&self.outer_found, row, row.shape.column(self.name.split_once('.')?.0)?)
+            }
         }
-        Some(column)
+        column
+    }
+}
+
+#[inline(always)]
+fn recall(found: &AtomicU64, row: Row) -> Option<usize> {
+    let found = found.load(Relaxed);
+    (found >> COLUMN_BITS == row.shape.id).then_some((found & COLUMN_MASK) as usize)
+}
+
+fn remember(found: &AtomicU64, row: Row, column: usize) {
+    if column as u64 <= COLUMN_MASK && row.shape.id.leading_zeros() >= COLUMN_BITS {
+        found.store(row.shape.id << COLUMN_BITS | column as u64, Relaxed);
     }
 }
 

@@ -11,7 +11,7 @@ use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
 use crate::block::{Block, RowIndex};
 use crate::error::DecodeError;
 use crate::rows::Rows;
-use crate::search::has_any;
+use crate::search::{has_any, is_same};
 use crate::shape::{Shape, Syntax};
 
 /// Rows that each have names of their own must not fill the memory.
@@ -122,21 +122,6 @@ fn index_like(block: &mut Block, model: RowIndex, range: Range<usize>) -> Option
     }
     *whole = [range.start as u32, range.end as u32];
     (skip(at, after_value, *end)? == range.end).then_some(())
-}
-
-/// For slices of one length. These are too short for a call to pay.
-#[inline(always)]
-fn is_same(a: &[u8], b: &[u8]) -> bool {
-    #[inline(always)]
-    fn at_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
-        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
-    }
-    match a.len() {
-        1 => at_both_ends::<1>(a, b),
-        4..8 => at_both_ends::<4>(a, b),
-        8..=16 => at_both_ends::<8>(a, b),
-        _ => a == b,
-    }
 }
 
 fn explain(json: &str, error: &JiterError) -> DecodeError {

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 use crate::field::Field;
 use crate::owned::OwnedValue;
 use crate::record::Record;
+use crate::search::is_same;
 use crate::value::{Kind, Value};
 
 /// The values of a record's key fields.
@@ -41,6 +42,21 @@ impl Part {
     }
 }
 
+/// The text of a value that is not null, if a key has it as it stands.
+#[inline(always)]
+fn plain_text<'a>(value: Value<'a>) -> Option<&'a str> {
+    value.plain_cell().filter(|text| !text.is_empty())
+}
+
+#[inline(never)]
+fn with_identity<T>(field: &Field, record: &Record, with: impl FnOnce((bool, &str)) -> T) -> T {
+    let value = field.get(record).unwrap_or(Value::NULL);
+    match plain_text(value) {
+        Some(text) => with((false, text)),
+        None => with(Part::of(value).identity()),
+    }
+}
+
 impl RecordKey {
     /// The key that `fields` pick out of `record`.
     #[inline]
@@ -50,6 +66,34 @@ impl RecordKey {
             [field] => Self(SmallVec::from_buf([part(field)])),
             _ => Self(fields.iter().map(part).collect()),
         }
+    }
+
+    /// Feeds `hasher` as the key [of](Self::of) the record would, without making that.
+    #[inline(always)]
+    pub fn hash_of(record: &Record, fields: &[Field], hasher: &mut impl Hasher) {
+        for field in fields {
+            match field.plain(record).and_then(plain_text) {
+                Some(text) => hasher.write(text.as_bytes()),
+                None => with_identity(field, record, |(_, text)| hasher.write(text.as_bytes())),
+            }
+        }
+    }
+
+    /// Whether this equals the key [of](Self::of) the record.
+    #[inline(always)]
+    pub fn is_of(&self, record: &Record, fields: &[Field]) -> bool {
+        for (part, field) in self.0.iter().zip(fields) {
+            let is_equal = match field.plain(record).and_then(plain_text) {
+                Some(text) => {
+                    part.kind != Kind::Null && is_same(part.text.as_bytes(), text.as_bytes())
+                }
+                None => with_identity(field, record, |identity| identity == part.identity()),
+            };
+            if !is_equal {
+                return false;
+            }
+        }
+        self.0.len() == fields.len()
     }
 
     /// The key with these values, one for each key field.
@@ -85,7 +129,7 @@ impl Eq for RecordKey {}
 impl Hash for RecordKey {
     #[inline]
     fn hash<H: Hasher>(&self, hasher: &mut H) {
-        self.0.iter().for_each(|part| part.text.hash(hasher));
+        self.0.iter().for_each(|part| hasher.write(part.text.as_bytes()));
     }
 }
 

@@ -225,21 +225,43 @@ impl Record {
 
     /// Appends the record to `out` as one JSON object.
     pub fn write_json(&self, out: &mut Vec<u8>) {
-        let keys = match self.row() {
-            Some(row) if self.edits.is_empty() && matches!(row.shape.syntax, Syntax::Json) => {
+        let only_adds = self.edits.first().is_none_or(|first| first.column == ADDED);
+        let Some(row) = self.row().filter(|_| only_adds) else { return self.write_each_field(out) };
+        match row.shape.syntax {
+            Syntax::Json if self.edits.is_empty() => {
                 return out.extend_from_slice(row.source().as_bytes());
             }
-            Some(row) if self.plain_row().is_some() && !row.shape.names.is_empty() => {
+            _ if row.shape.names.is_empty() || row.shape.has_repeats() => {
+                return self.write_each_field(out);
+            }
+            Syntax::Json => out.extend_from_slice(
+                row.source().strip_suffix('}').expect("it is an object").as_bytes(),
+            ),
+            _ => {
                 let mut before = b'{';
                 for (column, key) in row.shape.json_keys().iter().enumerate() {
                     out.push(std::mem::replace(&mut before, b','));
                     out.extend_from_slice(key);
-                    row.value(column).write_json(out);
+                    match row.plain_value(column) {
+                        Some(value) => value.write_json(out),
+                        None => row.value(column).write_json(out),
+                    }
                 }
-                return out.push(b'}');
             }
-            row => row.map_or(&[][..], |row| row.shape.json_keys()),
-        };
+        }
+        for Edit { name, value, .. } in &self.edits {
+            if let Some(value) = value {
+                out.push(b',');
+                write_string(name, out);
+                out.push(b':');
+                value.borrow().write_json(out);
+            }
+        }
+        out.push(b'}');
+    }
+
+    fn write_each_field(&self, out: &mut Vec<u8>) {
+        let keys = self.row().map_or(&[][..], |row| row.shape.json_keys());
         out.push(b'{');
         for (index, (column, name, value)) in self.entries().enumerate() {
             if index > 0 {

@@ -30,6 +30,23 @@ pub(crate) fn has_any<const N: usize>(text: &[u8], wanted: [u8; N], floor: u8) -
     }
 }
 
+/// `a == b`, without a call for short ones.
+#[inline(always)]
+pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
+    #[inline(always)]
+    fn at_both_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        (a.first_chunk::<N>() == b.first_chunk()) & (a.last_chunk::<N>() == b.last_chunk())
+    }
+    match a.len() {
+        length if length != b.len() => false,
+        8..=16 => at_both_ends::<8>(a, b),
+        4..8 => at_both_ends::<4>(a, b),
+        2..4 => at_both_ends::<2>(a, b),
+        1 => at_both_ends::<1>(a, b),
+        _ => a == b,
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,6 +5,7 @@ use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
+use crate::digits::Digits;
 use crate::error::DecodeError;
 use crate::number::Number;
 use crate::value::Value;
@@ -94,8 +95,20 @@ impl TimeFormat {
             && value.as_f64().is_some_and(|number| (30_000.0..60_000.0).contains(&number))
     }
 
+    /// The quick part of [`read`](Self::read), which leaves `None` for all but a whole epoch number.
+    #[inline(always)]
+    pub fn read_plain(&self, value: Value) -> Option<i64> {
+        let unit = match self.spelling {
+            Spelling::Epoch(unit) => Some(unit),
+            Spelling::Everyday => None,
+            Spelling::Serial | Spelling::Pattern(_) => return None,
+        };
+        let digits =
+            Digits::read(value.text.as_bytes()).filter(|digits| digits.decimals.is_none())?;
+        digits.value.checked_mul(unit.unwrap_or(unit_by_size(digits.value as f64)))
+    }
+
     /// The time that `value` spells, or `None` if it is missing.
-    #[inline]
     pub fn read(&self, value: Value) -> Result<Option<i64>, DecodeError> {
         let unit = match self.spelling {
             Spelling::Epoch(unit) => Some(unit),
@@ -108,17 +121,6 @@ impl TimeFormat {
             Spelling::Everyday => None,
             Spelling::Serial | Spelling::Pattern(_) => return self.read_text(value),
         };
-        if let Some(nanos) = value.plain_number().and_then(|number| from_epoch(number, unit)) {
-            return Ok(Some(nanos));
-        }
-        self.read_unusual_epoch(value, unit)
-    }
-
-    fn read_unusual_epoch(
-        &self,
-        value: Value,
-        unit: Option<i64>,
-    ) -> Result<Option<i64>, DecodeError> {
         let number = match value.number() {
             Ok(None) => return Ok(None),
             Ok(number) => number,
@@ -165,15 +167,19 @@ fn check_pattern(pattern: &str) -> Result<(), jiff::Error> {
     settle(&strtime::parse(pattern, written)?, &TimeZone::UTC).map(drop)
 }
 
-#[inline]
-fn from_epoch(number: Number, unit: Option<i64>) -> Option<i64> {
-    // Seconds reach the year 5138, so each finer unit begins in 1973.
-    let unit = unit.unwrap_or_else(|| match number.to_f64().abs() {
+/// Seconds reach the year 5138, so each finer unit begins in 1973.
+#[inline(always)]
+fn unit_by_size(count: f64) -> i64 {
+    match count.abs() {
         ..1e11 => SECOND,
         ..1e14 => 1_000_000,
         ..1e17 => 1000,
         _ => 1,
-    });
+    }
+}
+
+fn from_epoch(number: Number, unit: Option<i64>) -> Option<i64> {
+    let unit = unit.unwrap_or_else(|| unit_by_size(number.to_f64()));
     match number {
         Number::Integer(count) => i64::try_from(count).ok()?.checked_mul(unit),
         Number::Float(count) => {

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::json;
 use crate::number::{NotANumber, Number};
 use crate::owned::OwnedValue;
-use crate::search::has_any;
+use crate::search::{has_any, is_same};
 use crate::spelling::{Decimal, Spelling, is_json_number};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -152,10 +152,11 @@ impl<'a> Value<'a> {
         if is_plain { Number::parse(self.text) } else { None }
     }
 
-    /// The quick part of [`as_str`](Self::as_str), which leaves `None` for text with escapes too.
+    /// Whether it is a string or cell of just this text. It leaves `None` for other types, and for escapes.
     #[inline(always)]
-    pub fn plain_str(self) -> Option<&'a str> {
-        matches!(self.kind, Kind::Text | Kind::Cell(_)).then_some(self.text)
+    pub fn plainly_is(self, text: &str) -> Option<bool> {
+        matches!(self.kind, Kind::Text | Kind::Cell(_))
+            .then(|| is_same(self.text.as_bytes(), text.as_bytes()))
     }
 
     fn unusual_number(self) -> Result<Option<Number>, NotANumber<'a>> {

@@ -4,9 +4,11 @@ mod bare;
 mod data;
 mod nio;
 mod python;
+mod query;
 mod scratch;
 mod text;
 
 pub use data::{Format, RowShape};
 pub use nio::{load, moments, print};
+pub use query::{Query, query};
 pub use text::{convert, filter};

@@ -47,7 +47,11 @@ impl Scratch {
         text.extend(condition.map(|condition| {
             format!("processing.pick = {{ worker = 'filter', config.where = '{condition}', targets.out = 'random' }}")
         }));
-        fs::write(self.path("t.toml"), text).expect("the folder is ours");
+        self.run(&text)
+    }
+
+    pub fn run(&self, topology: &str) -> Duration {
+        fs::write(self.path("t.toml"), topology).expect("the folder is ours");
         self.brisa(&["run", "t.toml", "--threads", &THREADS.to_string()], "stdout")
     }
 

@@ -42,10 +42,12 @@ impl Dialect {
     /// The value of a cell that a [`Scanner`] found.
     #[inline(always)]
     pub fn value(self, cell: &str) -> Value<'_> {
-        if self.padded || cell.starts_with('"') {
-            return self.unwrapped(cell);
-        }
-        Value::cell(cell, self.decimal)
+        self.plain_value(cell).unwrap_or_else(|| self.unwrapped(cell))
+    }
+
+    #[inline(always)]
+    pub(crate) fn plain_value(self, cell: &str) -> Option<Value<'_>> {
+        (!self.padded && !cell.starts_with('"')).then_some(Value::cell(cell, self.decimal))
     }
 
     fn unwrapped(self, cell: &str) -> Value<'_> {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use super::{Item, Origin, Parcel, Place, Source, Time, Watermark};
 use crate::dead_letters::Letter;
-use crate::flow::{Batch, Stamp};
+use crate::flow::{AnyBatch, Batch, Stamp};
 
 /// Takes a generator's items, and what it knows about their time and origin.
 pub struct Emitter<T> {
@@ -18,6 +18,8 @@ pub struct Emitter<T> {
     pub(crate) delivered: u64,
     /// Those of a parcel that has had a head start.
     pub(crate) counts_ahead: Vec<u64>,
+    /// And what a combiner made of it.
+    pub(crate) parts_ahead: Option<Arc<dyn AnyBatch>>,
     /// The stamps from before that head start, if the watermark goes by them.
     pub(crate) stamps_ahead: Vec<Stamp>,
     /// The greatest time in any parcel, since a head start may have dropped its item.
@@ -38,6 +40,7 @@ impl<T: Item> Emitter<T> {
             progress: None,
             delivered: 0,
             counts_ahead: Vec::new(),
+            parts_ahead: None,
             stamps_ahead: Vec::new(),
             greatest_time: Time::MIN,
             is_behind: Arc::default(),
@@ -85,7 +88,8 @@ impl<T: Item> Emitter<T> {
     /// # Panics
     /// If it has.
     pub fn unpack(&mut self, parcel: &mut Parcel<T>, count: usize) {
-        assert!(self.batch.items.is_empty(), "a parcel's items make a batch of their own");
+        let is_first = self.batch.items.is_empty() && self.counts_ahead.is_empty();
+        assert!(is_first, "a parcel's items make a batch of their own");
         if count >= parcel.len() {
             self.batch.items = std::mem::take(&mut parcel.items).collect();
             self.batch.stamps = std::mem::take(&mut parcel.stamps).collect();
@@ -101,6 +105,7 @@ impl<T: Item> Emitter<T> {
             self.greatest_time = self.greatest_time.max(parcel.greatest_time);
         }
         self.batch.stages_ahead = parcel.stages_ahead;
+        self.parts_ahead = parcel.parts.take();
         self.counts_ahead.append(&mut parcel.counts);
     }
 

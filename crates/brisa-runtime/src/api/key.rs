@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt::Debug;
-use std::hash::Hash;
+use std::hash::{Hash, Hasher};
 
 use brisa_record::{Field, Record, RecordKey};
 use brisa_topology::KeySource;
@@ -65,6 +65,18 @@ pub trait KeyOf<T>: Clone + Debug + Eq + Hash + Serialize + Send + Sync + 'stati
 
     #[doc(hidden)]
     fn of<'a>(item: &'a T, fields: &[Field]) -> Cow<'a, Self>;
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn hash_of(item: &T, fields: &[Field], hasher: &mut impl Hasher) {
+        Self::of(item, fields).hash(hasher);
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    fn is_of(&self, item: &T, fields: &[Field]) -> bool {
+        *self == *Self::of(item, fields)
+    }
 }
 
 impl<K: Key, T: Keyed<Key = K>> KeyOf<T> for K {
@@ -82,6 +94,16 @@ impl KeyOf<Record> for RecordKey {
     #[inline]
     fn of<'a>(record: &'a Record, fields: &[Field]) -> Cow<'a, Self> {
         Cow::Owned(Self::of(record, fields))
+    }
+
+    #[inline(always)]
+    fn hash_of(record: &Record, fields: &[Field], hasher: &mut impl Hasher) {
+        Self::hash_of(record, fields, hasher);
+    }
+
+    #[inline(always)]
+    fn is_of(&self, record: &Record, fields: &[Field]) -> bool {
+        self.is_of(record, fields)
     }
 }
 

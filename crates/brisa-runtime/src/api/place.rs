@@ -2,13 +2,14 @@
 
 use std::any::Any;
 use std::fmt;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use brisa_record::Field;
 use brisa_topology::Upstream;
 use parking_lot::Mutex;
 
-use super::{PureStage, Result, Source, Time, Timing};
+use super::{Result, Source, StagesAhead, Time, Timing};
 
 /// A worker's stage, and its position in it.
 #[derive(Clone, Default)]
@@ -34,7 +35,9 @@ pub struct Place {
 #[derive(Default)]
 pub(crate) struct Common {
     /// For a generator, those that may run on its threads.
-    pub pure_stages: OnceLock<Arc<[PureStage]>>,
+    pub stages_ahead: OnceLock<Arc<StagesAhead>>,
+    /// Its threads have found that keys do not repeat.
+    pub combining_is_off: AtomicBool,
     /// For a generator, the greatest watermark of its workers.
     pub reached: Reached,
     /// That of each generator whose items meet its own, itself included.

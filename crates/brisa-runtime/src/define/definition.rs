@@ -46,11 +46,25 @@ pub(crate) enum Build {
     Worker(BuildMachine<Hashing>, Option<Combining>),
 }
 
+#[derive(Clone)]
 pub(crate) struct Combining {
     /// The type of the parts. They go to the input that follows the declared ones.
-    pub parts: Box<dyn Port>,
+    pub parts: Arc<dyn Port>,
     /// It is given unwired outlets for the worker, and the number of combiners in the stage.
     pub build: BuildMachine<(Outlets, usize)>,
+}
+
+impl Combining {
+    /// One of `siblings` combiners, for a worker with these outputs.
+    pub fn machine(
+        &self,
+        place: &Place,
+        outputs: &[NamedPort],
+        siblings: usize,
+    ) -> Box<dyn Machine> {
+        let unwired = outputs.iter().map(|(name, port)| port.outlet(name, Vec::new()));
+        (self.build)(place.clone(), (Outlets::new(unwired.collect()), siblings))
+    }
 }
 
 impl Plan {

@@ -86,7 +86,7 @@ impl<T: Send + Sync + 'static> ItemType<T> {
             KeySource::None => self,
             source => self.routed_by(source, |hashing, fields| {
                 AnyRoute::new(ToOwner::new(hashing, fields, |hashing, item: &T, fields| {
-                    hashing.of(&*K::of(item, fields))
+                    hashing.fed(|hasher| K::hash_of(item, fields, hasher))
                 }))
             }),
         }
@@ -134,6 +134,7 @@ pub(crate) trait Port: Send + Sync {
     /// Lets this type into a route for records.
     fn become_records(&self, route: AnyRoute) -> AnyRoute;
     fn outlet(&self, name: &'static str, wires: Vec<Wire>) -> Box<dyn AnyOutlet>;
+    fn gathering(&self) -> Box<dyn AnyOutlet>;
     fn boxed(&self) -> Box<dyn Port>;
     fn empty_batch(&self) -> Arc<dyn AnyBatch>;
     /// Appends an item of one batch to another, with its stamp.
@@ -185,6 +186,10 @@ impl<T: Send + Sync + 'static> Port for ItemType<T> {
     fn outlet(&self, name: &'static str, wires: Vec<Wire>) -> Box<dyn AnyOutlet> {
         let wires = wires.into_iter().map(|(route, link)| (route.typed(), link)).collect();
         Box::new(Outlet::new(name, self, wires))
+    }
+
+    fn gathering(&self) -> Box<dyn AnyOutlet> {
+        Box::new(Outlet::gathering(self))
     }
 
     fn boxed(&self) -> Box<dyn Port> {

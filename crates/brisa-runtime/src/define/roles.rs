@@ -83,7 +83,7 @@ impl<W: Worker> Role<AsWorker> for W {
             let build = move |place, (unwired, siblings)| -> Box<dyn Machine> {
                 Box::new(Combiner::new(keeper(place, Hashing::default()), unwired, siblings))
             };
-            Combining { parts: Box::new(parts_of::<W>()), build: Arc::new(build) }
+            Combining { parts: Arc::new(parts_of::<W>()), build: Arc::new(build) }
         });
         let build = move |place, hashing| Box::new(keeper(place, hashing)) as Box<dyn Machine>;
         Plan::new(stage, ports, Build::Worker(Arc::new(build), combining))

@@ -27,6 +27,8 @@ pub(crate) struct Outlet<T> {
 
 /// The batch size of an output that goes nowhere.
 const UNWIRED_LIMIT: usize = 1024;
+/// That of one which keeps what it is given.
+const GATHERING: usize = usize::MAX;
 
 impl<T: Send + Sync + 'static> Outlet<T> {
     pub fn new(
@@ -51,7 +53,7 @@ impl<T: Send + Sync + 'static> Outlet<T> {
 
     /// One that goes nowhere and is never full, for its buffer to be taken.
     pub fn gathering(item: &ItemType<T>) -> Self {
-        Self { limit: usize::MAX, ..Self::new("", item, Vec::new()) }
+        Self { limit: GATHERING, ..Self::new("", item, Vec::new()) }
     }
 
     pub fn limit(&self) -> usize {
@@ -91,6 +93,7 @@ pub(crate) trait AnyOutlet: Any + Send {
     fn greatest_time(&self) -> Time;
     /// Sets the time of the unstamped items that follow.
     fn begin(&mut self, arrival: Time);
+    fn take(&mut self) -> Arc<dyn AnyBatch>;
     fn send(&mut self);
     /// Takes the items of a batch that this worker has handled already. The outlet is empty.
     fn pass_on(&mut self, batch: &mut dyn AnyBatch);
@@ -123,7 +126,18 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         self.buffer.arrival = held.max(arrival);
     }
 
+    fn take(&mut self) -> Arc<dyn AnyBatch> {
+        let mut next = self.buffer.like();
+        next.items.reserve(self.len() * 9 / 8);
+        next.stamps.reserve(self.len() * 9 / 8);
+        self.buffer.seal();
+        Arc::new(std::mem::replace(&mut self.buffer, next))
+    }
+
     fn send(&mut self) {
+        if self.limit == GATHERING {
+            return;
+        }
         self.sent += self.len();
         if std::mem::needs_drop::<T>() {
             self.weigh();
@@ -151,10 +165,10 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
     }
 
     fn pass_on(&mut self, batch: &mut dyn AnyBatch) {
-        let batch = batch.typed_mut::<T>().expect("a pure stage gives the type that it takes");
+        let batch = batch.typed_mut::<T>().expect("the batch was made for this outlet");
         std::mem::swap(&mut self.buffer.items, &mut batch.items);
         std::mem::swap(&mut self.buffer.stamps, &mut batch.stamps);
-        self.buffer.stages_ahead = batch.stages_ahead - 1;
+        self.buffer.stages_ahead = batch.stages_ahead.saturating_sub(1);
     }
 
     fn take_cost(&mut self) -> Duration {
@@ -243,6 +257,17 @@ impl Outlets {
         self.send();
         self.list[0].pass_on(batch);
         self.send();
+    }
+
+    /// Sends what a generator's own threads have combined, by the outlet that follows its main one.
+    pub fn send_parts(&mut self, parts: &mut dyn AnyBatch) {
+        self.list[1].pass_on(parts);
+        self.send();
+    }
+
+    /// What a [gathering](Outlet::gathering) main outlet holds.
+    pub fn take_gathered(&mut self) -> Arc<dyn AnyBatch> {
+        self.list[0].take()
     }
 
     /// Sends if a batch is full, or an item has been held for long.

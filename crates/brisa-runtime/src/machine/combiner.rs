@@ -58,7 +58,6 @@ impl<W: Worker> Combiner<W> {
     fn pass_on(&mut self, work: &mut Work, env: &mut Env) {
         let batch = Arc::get_mut(&mut work.batch).and_then(|batch| batch.typed_mut::<W::In>());
         let batch = batch.expect("a combiner's batches are its own");
-        self.bypass = self.bypass.saturating_sub(batch.items.len());
         let outlet = env.outlets.named::<W::In>(PASSED_ON).expect("a combiner has this outlet");
         std::mem::swap(&mut outlet.buffer, batch);
         env.outlets.send();
@@ -72,7 +71,9 @@ impl<W: Worker> Machine for Combiner<W> {
 
     fn handle(&mut self, work: &mut Work, most: usize, env: &mut Env) -> Result<(), Mishap> {
         // Only a key's owner can tell what a late item means.
-        if work.cursor == 0 && (self.bypass > 0 || work.batch.has_time_before(env.moment.watermark))
+        if work.cursor == 0
+            && (self.passes_over(work.remaining())
+                || work.batch.has_time_before(env.moment.watermark))
         {
             self.release(env);
             self.pass_on(work, env);
@@ -107,6 +108,12 @@ impl<W: Worker> Machine for Combiner<W> {
 
     fn finish(&mut self, _: usize, _: &mut Env) -> Result<usize, Mishap> {
         Ok(0)
+    }
+
+    fn passes_over(&mut self, items: usize) -> bool {
+        let left = self.bypass;
+        self.bypass = left.saturating_sub(items);
+        left > 0
     }
 
     fn release(&mut self, env: &mut Env) {

@@ -1,27 +1,68 @@
 //! The per-item loop. It is compiled for each worker and item type, and entered once a stride.
 
-use std::borrow::Cow;
+use std::hash::{Hash, Hasher};
 
 use brisa_record::Field;
 
 use super::input::{Handled, Handler};
 use super::session::{Sequel, Session, call};
 use super::{Env, Keeper, Mishap};
-use crate::api::{Result, Worker};
+use crate::api::{KeyOf, Result, Worker};
 use crate::flow::{AnyBatch, Batch, Stamp, Work};
 use crate::tasks::guard;
 
 /// How many items ahead a key's slot is prefetched.
 const LOOKAHEAD: usize = 64;
 
+/// Finds the key in an item. A record's is made only if the table lacks it.
+pub(super) trait Keying<T, K> {
+    fn key(item: &T, fields: &[Field]) -> K;
+    fn hash(item: &T, fields: &[Field], hasher: &mut impl Hasher);
+    fn is(key: &K, item: &T, fields: &[Field]) -> bool;
+}
+
+pub(super) struct OfItem;
+
+impl<T, K: KeyOf<T>> Keying<T, K> for OfItem {
+    #[inline(always)]
+    fn key(item: &T, fields: &[Field]) -> K {
+        K::of(item, fields).into_owned()
+    }
+
+    #[inline(always)]
+    fn hash(item: &T, fields: &[Field], hasher: &mut impl Hasher) {
+        K::hash_of(item, fields, hasher);
+    }
+
+    #[inline(always)]
+    fn is(key: &K, item: &T, fields: &[Field]) -> bool {
+        key.is_of(item, fields)
+    }
+}
+
+pub(super) struct OfPart;
+
+impl<K: Clone + Eq + Hash, S> Keying<(K, S), K> for OfPart {
+    fn key((key, _): &(K, S), _: &[Field]) -> K {
+        key.clone()
+    }
+
+    fn hash((key, _): &(K, S), _: &[Field], hasher: &mut impl Hasher) {
+        key.hash(hasher);
+    }
+
+    fn is(key: &K, (own, _): &(K, S), _: &[Field]) -> bool {
+        key == own
+    }
+}
+
 /// Hands up to `most` items to `handler`, each with the state of its key.
 #[inline(always)]
-pub(super) fn by_key<W: Worker, T: Send + Sync + 'static>(
+pub(super) fn by_key<W: Worker, T: Send + Sync + 'static, By: Keying<T, W::Key>>(
     keeper: &mut Keeper<W>,
     work: &mut Work,
     most: usize,
     env: &mut Env,
-    key_of: impl for<'a> Fn(&'a T, &[Field]) -> Cow<'a, W::Key>,
     handler: &impl Handler<W, T>,
 ) -> Handled {
     let batch: &Batch<T> = work.batch.typed();
@@ -34,27 +75,26 @@ pub(super) fn by_key<W: Worker, T: Send + Sync + 'static>(
     let outcome = guard(|| {
         let mut session = keeper.session(env);
         let (hashing, fields) = (session.states.hashing.clone(), session.scene.place.key_fields());
-        let hash_of = |key: &W::Key| hashing.of(key) as u32;
+        let hash_of = |item: &T| hashing.fed(|hasher| By::hash(item, fields, hasher)) as u32;
         // A worker without a key may still be routed by one, whose hash is not for its table.
         let mut hashes = if Keeper::<W>::HAS_KEY { &batch.hashes[..] } else { &[] };
         let large = session.states.table.is_large();
         if large && hashes.is_empty() {
             if spare_hashes.is_empty() {
-                spare_hashes.extend(batch.items.iter().map(|item| hash_of(&key_of(item, fields))));
+                spare_hashes.extend(batch.items.iter().map(hash_of));
             }
             hashes = &spare_hashes;
         }
         let hashes = hashes.get(range.start..).unwrap_or_default();
         let mut run = Run { items, stamps, done: &mut done, opened_by: &mut opened_by };
-        let key_of = |item| key_of(item, fields);
         if hashes.is_empty() {
-            return run.each::<false, W>(&mut session, &[], key_of, |_, key| hash_of(key), handler);
+            return run.each::<false, W, By>(&mut session, &[], |_, item| hash_of(item), handler);
         }
         let own = &hashes[..items.len()];
-        let hash_of = |index: usize, _: &W::Key| own[index];
+        let hash_of = |index: usize, _: &T| own[index];
         match large {
-            true => run.each::<true, W>(&mut session, hashes, key_of, hash_of, handler),
-            false => run.each::<false, W>(&mut session, &[], key_of, hash_of, handler),
+            true => run.each::<true, W, By>(&mut session, hashes, hash_of, handler),
+            false => run.each::<false, W, By>(&mut session, &[], hash_of, handler),
         }
     });
 
@@ -62,7 +102,7 @@ pub(super) fn by_key<W: Worker, T: Send + Sync + 'static>(
     work.cursor += done;
     outcome.map_err(|trouble| {
         let letter = Some(batch.letter(work.cursor, trouble.to_string()).into());
-        let key = key_of(&items[done], keeper.place.key_fields());
+        let key = By::key(&items[done], keeper.place.key_fields());
         work.cursor += usize::from(!trouble.is_retry());
         Mishap { letter, ..keeper.mishap(trouble, &key, opened_by == Some(done)) }
     })
@@ -76,18 +116,18 @@ struct Run<'a, T> {
     opened_by: &'a mut Option<usize>,
 }
 
-impl<'a, T> Run<'a, T> {
+impl<T> Run<'_, T> {
     /// The hot loop. For a `LARGE` table, `hashes` are those to prefetch, from the first item on.
     #[inline(never)]
-    fn each<const LARGE: bool, W: Worker>(
+    fn each<const LARGE: bool, W: Worker, By: Keying<T, W::Key>>(
         &mut self,
         session: &mut Session<W>,
         hashes: &[u32],
-        key_of: impl Fn(&'a T) -> Cow<'a, W::Key>,
-        hash_of: impl Fn(usize, &W::Key) -> u32,
+        hash_of: impl Fn(usize, &T) -> u32,
         handler: &impl Handler<W, T>,
     ) -> Result {
         let (items, stamps, done) = (self.items, self.stamps, &mut *self.done);
+        let fields = session.scene.place.key_fields();
         let mut table = session.states.table.view();
         let (first, ahead) = hashes.split_at(LOOKAHEAD.min(hashes.len()));
         first.iter().take(items.len()).for_each(|&hash| table.prefetch(hash));
@@ -95,18 +135,18 @@ impl<'a, T> Run<'a, T> {
             if LARGE && let Some(&hash) = ahead.get(index) {
                 table.prefetch(hash);
             }
-            let (key, stamp) = (key_of(item), stamps.get(index));
-            let hash = hash_of(index, &key);
-            let ((slot, entry), opening) = match table.change::<LARGE>(hash, &key) {
-                Some(found) => (found, Sequel::default()),
-                None => {
-                    std::hint::cold_path();
-                    *self.opened_by = Some(index);
-                    let (slot, opening) = session.open(hash, key.into_owned(), stamp)?;
-                    table = session.states.table.view();
-                    ((slot, table.change_at(slot)), opening)
-                }
-            };
+            let (hash, stamp) = (hash_of(index, item), stamps.get(index));
+            let ((slot, entry), opening) =
+                match table.change::<LARGE>(hash, |key| By::is(key, item, fields)) {
+                    Some(found) => (found, Sequel::default()),
+                    None => {
+                        std::hint::cold_path();
+                        *self.opened_by = Some(index);
+                        let (slot, opening) = session.open(hash, By::key(item, fields), stamp)?;
+                        table = session.states.table.view();
+                        ((slot, table.change_at(slot)), opening)
+                    }
+                };
             let (worker, scene) = (&mut *session.worker, &mut session.scene);
             let sequel = call(worker, scene, entry, stamp, |worker, state, context| {
                 handler(worker, item, state, context)

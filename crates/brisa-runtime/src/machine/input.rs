@@ -1,10 +1,9 @@
 //! The ways that a batch can reach a worker: by key, as parts to merge, or as a broadcast.
 
-use std::borrow::Cow;
 use std::marker::PhantomData;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use super::hot_loop::by_key;
+use super::hot_loop::{OfItem, OfPart, by_key};
 use super::session::Session;
 use super::{Env, Keeper, Mishap};
 use crate::api::{Context, Item, KeyOf, Result, Worker};
@@ -69,7 +68,7 @@ impl<W: Worker<Key: KeyOf<T>>, T: Item, F: Handler<W, T>> AnyInput<W> for ByKey<
             return self.0.handle(keeper, work, most, env);
         }
         let first = work.cursor;
-        let outcome = by_key(keeper, work, most, env, <W::Key as KeyOf<T>>::of, &self.0.handler);
+        let outcome = by_key::<W, T, OfItem>(keeper, work, most, env, &self.0.handler);
         env.handled += succeeded(first, work, &outcome);
         outcome
     }
@@ -103,8 +102,7 @@ impl<W: Worker, F: Handler<W, W::State>> AnyInput<W> for Merge<F, W::State> {
             merging.store(false, Relaxed);
             Ok(())
         };
-        let outcome =
-            by_key(keeper, work, most, env, |part: &(_, _), _| Cow::Borrowed(&part.0), &merge);
+        let outcome = by_key::<W, _, OfPart>(keeper, work, most, env, &merge);
         env.other_successes += succeeded(first, work, &outcome);
         // If `open` refuses a key, its part is a dead letter. A part that is half merged cannot be.
         outcome.map_err(|mishap| match merging.into_inner() {

@@ -91,6 +91,11 @@ pub(crate) trait Machine: Send {
     /// Finishes up to `most` keys. Gives how many, which is 0 when none is left.
     fn finish(&mut self, most: usize, env: &mut Env) -> Result<usize, Mishap>;
 
+    /// Whether a combiner would rather not be given so many items, which it then counts as passed over.
+    fn passes_over(&mut self, _items: usize) -> bool {
+        false
+    }
+
     /// Puts whatever it holds back into the outlets, ahead of a signal or a drain.
     fn release(&mut self, _env: &mut Env) {}
 

@@ -2,8 +2,10 @@
 //!
 //! It exists because a batch tells which keys come next, and `HashMap` cannot prefetch.
 
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash, Hasher};
 use std::num::NonZeroU32;
+
+use ahash::AHasher;
 
 /// One random seed, shared by a stage's senders and its tables so that a key is hashed once.
 #[derive(Clone, Default)]
@@ -13,7 +15,15 @@ impl Hashing {
     /// The low half places a key in a table. The high half picks its worker.
     #[inline(always)]
     pub fn of(&self, key: &impl Hash) -> u64 {
-        self.0.hash_one(key)
+        self.fed(|hasher| key.hash(hasher))
+    }
+
+    /// The same for a key that is not at hand, of which `feed` gives the parts.
+    #[inline(always)]
+    pub fn fed(&self, feed: impl FnOnce(&mut AHasher)) -> u64 {
+        let mut hasher = self.0.build_hasher();
+        feed(&mut hasher);
+        hasher.finish()
     }
 }
 
@@ -96,7 +106,7 @@ impl<K: Eq, S> Table<K, S> {
 
     /// The key's slot, which holds until the next insertion or removal.
     pub fn find(&self, hash: u32, key: &K) -> Option<usize> {
-        find::<false, _, _>(&self.slots, self.shift, hash, key)
+        find::<false, _, _>(&self.slots, self.shift, hash, |held| held == key)
     }
 
     #[inline(always)]
@@ -227,9 +237,9 @@ impl<K: Eq, S> View<'_, K, S> {
     pub fn change<const LARGE: bool>(
         &mut self,
         hash: u32,
-        key: &K,
+        is_key: impl Fn(&K) -> bool,
     ) -> Option<(usize, &mut Entry<K, S>)> {
-        let slot = find::<LARGE, _, _>(self.slots, self.shift, hash, key)?;
+        let slot = find::<LARGE, _, _>(self.slots, self.shift, hash, is_key)?;
         Some((slot, self.change_at(slot)))
     }
 
@@ -254,7 +264,7 @@ fn find<const LARGE: bool, K: Eq, S>(
     slots: &[Option<Entry<K, S>>],
     shift: u32,
     hash: u32,
-    key: &K,
+    is_key: impl Fn(&K) -> bool,
 ) -> Option<usize> {
     let hash = nonzero(hash);
     let mut slot = home(hash, shift);
@@ -265,7 +275,7 @@ fn find<const LARGE: bool, K: Eq, S>(
     }
     loop {
         let entry = slots[slot].as_ref()?;
-        if entry.hash == hash && entry.key == *key {
+        if entry.hash == hash && is_key(&entry.key) {
             return Some(slot);
         }
         std::hint::cold_path();

@@ -165,7 +165,14 @@ impl<G: Generator> Driver<G> {
         out.batch.seal();
         self.dispatch.screen(&mut out.batch);
         let count = out.batch.len() as u64;
-        let passed_over = settle_counts(&self.slot, &std::mem::take(&mut out.counts_ahead));
+        let parts = out.parts_ahead.take();
+        let passed_over =
+            settle_counts(&self.slot, &std::mem::take(&mut out.counts_ahead), parts.is_some());
+        if let Some(mut parts) = parts {
+            self.dispatch
+                .outlets
+                .send_parts(Arc::get_mut(&mut parts).expect("they were just made"));
+        }
         self.dispatch.send(&mut out.batch, &std::mem::take(&mut out.stamps_ahead));
         self.dispatch.advance(out.watermark);
         meter.emitted.add(count);
@@ -185,6 +192,8 @@ impl<G: Generator> Driver<G> {
         self.out.batch.clear();
         self.out.rejected.clear();
         self.out.stamps_ahead.clear();
+        self.out.counts_ahead.clear();
+        self.out.parts_ahead = None;
         self.out.watermark = Time::MIN;
     }
 
@@ -201,15 +210,19 @@ impl<G: Generator> Driver<G> {
 
 /// Each stage counts the results of a head start as they pass. This adds the items that it took or
 /// gave beyond those, and gives how many the generator did.
-fn settle_counts(generator: &Slot, counts: &[u64]) -> u64 {
-    let (Some(stages), [first, .., last]) = (generator.place.common.pure_stages.get(), counts)
+fn settle_counts(generator: &Slot, counts: &[u64], were_combined: bool) -> u64 {
+    let (Some(stages), Some((&first, &last))) =
+        (generator.place.common.stages_ahead.get(), counts.first().zip(counts.last()))
     else {
         return 0;
     };
-    for (stage, [taken, given]) in stages.iter().zip(counts.array_windows()) {
-        stage.slot.meter.handled.add(taken - last);
-        stage.slot.meter.emitted.add(given - last);
+    let merging = stages.merging.as_ref().filter(|_| were_combined);
+    merging.into_iter().for_each(|stage| stage.slot.meter.handled.add(last));
+    let passing = if were_combined { 0 } else { last };
+    for (stage, [taken, given]) in stages.pure.iter().zip(counts.array_windows()) {
+        stage.slot.meter.handled.add(taken - passing);
+        stage.slot.meter.emitted.add(given - passing);
     }
-    generator.meter.emitted.add(first - last);
-    first - last
+    generator.meter.emitted.add(first - passing);
+    first - passing
 }

@@ -17,7 +17,9 @@ pub(crate) struct Summary(pub(super) Box<[Accumulator]>);
 impl Merge for Summary {
     #[inline(always)]
     fn merge(&mut self, other: &Self) {
-        self.0.iter_mut().zip(&other.0).for_each(|(own, other)| own.merge(other));
+        for (own, other) in self.0.iter_mut().zip(&other.0) {
+            own.merge(other);
+        }
     }
 }
 
@@ -84,19 +86,26 @@ impl Narrow {
         }
     }
 
-    /// Takes `other` if it lies on that side. Of 1 and 1.0 it keeps the integer.
+    /// Takes `other` if it lies on that side.
     #[inline(always)]
     fn extend(&mut self, other: Self, side: Ordering) {
         match (&mut *self, other) {
             (Self::Signed(own), Self::Signed(other)) => {
                 *own = if side.is_lt() { other.min(*own) } else { other.max(*own) };
             }
-            _ => {
-                let on_a_tie = if matches!(other, Self::Float(_)) { side.reverse() } else { side };
-                if other.number().cmp(&self.number()).then(on_a_tie) == side {
-                    *self = other;
-                }
+            (Self::Float(own), Self::Float(other)) => {
+                *own = if side.is_lt() { other.min(*own) } else { other.max(*own) };
             }
+            _ => self.extend_across_types(other, side),
+        }
+    }
+
+    /// Of 1 and 1.0 it keeps the integer.
+    #[inline(never)]
+    fn extend_across_types(&mut self, other: Self, side: Ordering) {
+        let on_a_tie = if matches!(other, Self::Float(_)) { side.reverse() } else { side };
+        if other.number().cmp(&self.number()).then(on_a_tie) == side {
+            *self = other;
         }
     }
 }
@@ -116,6 +125,7 @@ impl Accumulator {
         }
     }
 
+    #[inline(never)]
     fn merge_rest(&mut self, other: &Self) {
         match (other.precedence().cmp(&self.precedence()), &mut *self, other) {
             (Ordering::Greater, ..) => *self = other.clone(),

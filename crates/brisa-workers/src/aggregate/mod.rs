@@ -195,7 +195,16 @@ impl Fold {
             ),
             (Self::Min, _) => Accumulator::Min(number.into()),
             (Self::Max, _) => Accumulator::Max(number.into()),
-            (Self::Spread, _) => {
+            (Self::CountNumbers, _) => Accumulator::Count(1),
+            _ => return self.of_number_in_a_box(number),
+        })
+    }
+
+    /// Out of line, or its conversions are made ahead for every number.
+    #[inline(never)]
+    fn of_number_in_a_box(self, number: Number) -> Option<Accumulator> {
+        Some(match self {
+            Self::Spread => {
                 let sum = match number {
                     Number::Integer(integer) => TwoFloat::from(integer),
                     Number::Float(float) => {
@@ -204,8 +213,7 @@ impl Fold {
                 };
                 Large::Spread { count: 1, sum, squares: sum * sum }.into()
             }
-            (Self::Quantiles, _) => Large::Quantiles(Sketch::of(number.to_f64())).into(),
-            _ => Accumulator::Count(1),
+            _ => Large::Quantiles(Sketch::of(number.to_f64())).into(),
         })
     }
 

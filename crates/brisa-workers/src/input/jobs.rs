@@ -144,6 +144,9 @@ impl Jobs {
     fn next(&mut self) -> Result<Option<Job>, String> {
         loop {
             if let Some(Current { file, cutter, next_line }) = &mut self.current {
+                if let Cutter::Text(chunks) = cutter {
+                    chunks.set_large(self.place.wants_large_parcels());
+                }
                 let content = cutter.next().transpose();
                 let bytes_done = self.bytes_done + cutter.consumed();
                 if let Some(content) = content {

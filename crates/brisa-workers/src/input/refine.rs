@@ -73,10 +73,24 @@ impl Refiner {
         if !changes && self.time.is_none() {
             return;
         }
-        self.input.first_time.get_or_init(|| self.doubt_time(good.records.first()));
+        // This also shows the field its column.
+        let first = self
+            .time
+            .as_ref()
+            .zip(good.records.first())
+            .and_then(|(field, record)| field.get(record));
+        self.input.first_time.get_or_init(|| self.doubt_time(first));
         let (Good { records, lines, times }, mut kept) = (good, 0);
         times.reserve(records.len());
-        for index in 0..records.len() {
+        if let (false, Some(field), Some((_, format))) = (changes, &self.time, &self.input.time) {
+            times.extend(
+                records.iter().map_while(|record| {
+                    format.read_plain(field.plain(record)?).map(Time::from_nanos)
+                }),
+            );
+            kept = times.len();
+        }
+        for index in times.len()..records.len() {
             let (record, line) = (&mut records[index], lines[index]);
             let as_read = changes.then(|| record.share());
             let changed = as_read.as_ref().map_or(Ok(()), |read| self.change(read, record));
@@ -100,9 +114,9 @@ impl Refiner {
         bad.sort_by_key(|bad| bad.line);
     }
 
-    fn doubt_time(&self, first: Option<&Record>) {
+    fn doubt_time(&self, first: Option<Value>) {
         if let Some((field, format)) = &self.input.time
-            && let Some(value) = first.and_then(|record| field.get(record))
+            && let Some(value) = first
             && format.may_misread(value)
         {
             tracing::warn!(

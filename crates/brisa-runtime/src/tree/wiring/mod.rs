@@ -1,5 +1,7 @@
 //! Builds the slots, links and tasks of a checked graph, and decides what is fused or combined.
 
+mod head_start;
+
 use std::any::Any;
 use std::sync::Arc;
 
@@ -8,7 +10,7 @@ use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 
 use super::peers::introduce_peers;
 use super::{Board, Stage, Unit};
-use crate::api::{Place, PureStage};
+use crate::api::Place;
 use crate::define::{Build, Combining, Plan, Port, Wire};
 use crate::flow::{Audit, Inbox, Lender, Link, Outlets};
 use crate::machine::PASSED_ON;
@@ -35,7 +37,6 @@ pub(crate) fn wire(
     for index in (0..graph.nodes.len()).rev() {
         wiring.add_tasks(index);
     }
-    (0..graph.nodes.len()).for_each(|index| wiring.offer_head_start(index));
     introduce_peers(
         graph,
         &Vec::from_iter(wiring.targets.iter().map(|target| &target.slots[0].place)),
@@ -186,7 +187,9 @@ impl Wiring<'_> {
                 let edges = outgoing.iter().filter(|edge| edge.output == output);
                 port.outlet(name, edges.map(|edge| self.wire(edge, &slot, &**port)).collect())
             });
-            let outlets = Outlets::new(outlets.collect());
+            let mut outlets = Vec::from_iter(outlets);
+            outlets.extend(self.offer_head_start(index));
+            let outlets = Outlets::new(outlets);
             let target = &mut self.targets[index];
             let task = match &plan.build {
                 Build::Generator(build) | Build::Call(build) | Build::Sink(build) => {
@@ -198,31 +201,6 @@ impl Wiring<'_> {
                 }
             };
             target.workers.push(Unit { slot, task });
-        }
-    }
-
-    /// Tells a generator of the pure stages that are fused to it, one after the other.
-    fn offer_head_start(&self, generator: usize) {
-        let node = &self.graph.nodes[generator];
-        let item = |node: &Node<Plan>| node.signature.outputs[0].item.id;
-        let next = |&from: &usize| {
-            let mut outgoing = self.graph.edges.iter().filter(|edge| edge.from == from);
-            let to = outgoing.next().filter(|_| outgoing.next().is_none())?.to;
-            let (next, signature) = (&self.graph.nodes[to], &self.graph.nodes[to].signature);
-            let is_plain = signature.inputs.len() == 1 && signature.outputs.len() == 1;
-            let keeps_type =
-                is_plain && signature.inputs[0].item.id == item(node) && item(next) == item(node);
-            (next.resolved.pure && keeps_type && self.targets[to].lending == Lending::Fused)
-                .then_some(to)
-        };
-        if let (Kind::Generating, [slot]) = (node.kind, &self.targets[generator].slots[..]) {
-            let stages = std::iter::successors(next(&generator), next).map(|index| {
-                let Build::Worker(build, _) = &self.graph.nodes[index].resolved.build else {
-                    unreachable!("only workers are fused")
-                };
-                PureStage { slot: self.targets[index].slots[0].clone(), build: build.clone() }
-            });
-            let _ = slot.place.common.pure_stages.set(stages.collect());
         }
     }
 
@@ -274,11 +252,7 @@ impl Wiring<'_> {
             onward("", &*combining.parts, plan.inputs.len()),
             onward(PASSED_ON, &*plan.inputs[0].1, 0),
         ]);
-        let unwired = plan.outputs.iter().map(|(name, port)| port.outlet(name, Vec::new()));
-        let machine = (combining.build)(
-            slot.place.clone(),
-            (Outlets::new(unwired.collect()), target.senders),
-        );
+        let machine = combining.machine(&slot.place, &plan.outputs, target.senders);
         let task: Arc<dyn Task> = WorkerTask::new(machine, slot.clone(), outlets);
         let unit = Unit { slot, task };
         self.targets[edge.to].combiners.push(unit.clone());
