@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 
-use brisa_record::{Number, OwnedValue, Record, Value};
+use brisa_record::{Number, OwnedValue, Record};
 use serde::de::{self, Deserialize, Deserializer, Visitor};
 
 use crate::datum::Datum;
@@ -70,18 +70,19 @@ impl Expression {
         self.root.test(&Scope::new(record, time)).map_err(|error| self.blame(&error))
     }
 
-    /// Its value as a number, or `None` if that is missing.
+    /// The quick part of [`number`](Self::number), which leaves `None` for all but a short number that is
+    /// a field or a constant.
     #[inline(always)]
-    pub fn number(&self, record: &Record, time: i64) -> Result<Option<Number>> {
-        if let Node::Field(field) = &self.root
-            && let Some(number) = field.plain(record).and_then(Value::plain_number)
-        {
-            return Ok(Some(number));
+    pub fn plain_number(&self, record: &Record) -> Option<Number> {
+        match &self.root {
+            Node::Field(field) => field.plain(record)?.plain_number(),
+            Node::Constant(Datum::Number(number)) => Some(*number),
+            _ => None,
         }
-        self.computed_number(record, time)
     }
 
-    fn computed_number(&self, record: &Record, time: i64) -> Result<Option<Number>> {
+    /// Its value as a number, or `None` if that is missing.
+    pub fn number(&self, record: &Record, time: i64) -> Result<Option<Number>> {
         let value = self.root.evaluate(&Scope::new(record, time));
         value.and_then(|value| value.number()).map_err(|error| self.blame(&error))
     }

@@ -12,7 +12,7 @@ use crate::text::Chunk;
 
 /// With its index and its records, a chunk about fills a core's cache. Each one wakes some threads.
 const CHUNK_BYTES: usize = 384 << 10;
-const LARGE_CHUNK_BYTES: usize = 2 << 20;
+const LARGE_CHUNK_BYTES: usize = 4 << 20;
 
 /// The chunks of one input. A byte order mark is dropped, and gzip is unpacked.
 pub struct Chunks {

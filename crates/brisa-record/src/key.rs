@@ -1,5 +1,6 @@
 //! The key of a record: the fields that a stage's `key` names.
 
+use std::borrow::Cow;
 use std::fmt;
 use std::hash::{Hash, Hasher};
 
@@ -49,11 +50,12 @@ fn plain_text<'a>(value: Value<'a>) -> Option<&'a str> {
 }
 
 #[inline(never)]
-fn with_identity<T>(field: &Field, record: &Record, with: impl FnOnce((bool, &str)) -> T) -> T {
+fn identity<'a>(field: &Field, record: &'a Record) -> (bool, Cow<'a, str>) {
     let value = field.get(record).unwrap_or(Value::NULL);
     match plain_text(value) {
-        Some(text) => with((false, text)),
-        None => with(Part::of(value).identity()),
+        Some(text) => (false, text.into()),
+        None if value.is_null() => (true, Value::NULL.text.into()),
+        None => (false, Part::of(value).text.into_string().into()),
     }
 }
 
@@ -74,7 +76,7 @@ impl RecordKey {
         for field in fields {
             match field.plain(record).and_then(plain_text) {
                 Some(text) => hasher.write(text.as_bytes()),
-                None => with_identity(field, record, |(_, text)| hasher.write(text.as_bytes())),
+                None => hasher.write(identity(field, record).1.as_bytes()),
             }
         }
     }
@@ -87,7 +89,10 @@ impl RecordKey {
                 Some(text) => {
                     part.kind != Kind::Null && is_same(part.text.as_bytes(), text.as_bytes())
                 }
-                None => with_identity(field, record, |identity| identity == part.identity()),
+                None => {
+                    let (is_null, text) = identity(field, record);
+                    (is_null, &*text) == part.identity()
+                }
             };
             if !is_equal {
                 return false;

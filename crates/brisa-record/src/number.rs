@@ -31,7 +31,7 @@ impl Number {
 
     /// A float holds 15 digits exactly, and their power of ten too, so one division rounds correctly.
     #[inline(always)]
-    fn parse_short(text: &[u8]) -> Option<Self> {
+    pub(crate) fn parse_short(text: &[u8]) -> Option<Self> {
         let is_negative = *text.first()? == b'-';
         let Digits { value, decimals, .. } = Digits::read(&text[usize::from(is_negative)..])?;
         Some(match decimals {

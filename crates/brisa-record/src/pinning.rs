@@ -61,9 +61,9 @@ impl Record {
         );
     }
 
-    /// Empties `records`, in less time than dropping them one by one takes.
-    pub fn drop_all(records: &mut Vec<Self>) {
-        Shared::drop_all(records.drain(..).filter_map(|record| record.block));
+    /// Drops the records from `len` on, in less time than dropping them one by one takes.
+    pub fn truncate(records: &mut Vec<Self>, len: usize) {
+        Shared::drop_all(records.drain(len..).filter_map(|record| record.block));
     }
 }
 

@@ -149,7 +149,7 @@ impl<'a> Value<'a> {
             Kind::Cell(decimal) => decimal.trusts_points(),
             kind => kind == Kind::Number,
         };
-        if is_plain { Number::parse(self.text) } else { None }
+        if is_plain { Number::parse_short(self.text.as_bytes()) } else { None }
     }
 
     /// Whether it is a string or cell of just this text. It leaves `None` for other types, and for escapes.
@@ -165,6 +165,7 @@ impl<'a> Value<'a> {
             || ["NA", "N/A", "null", "NaN"].iter().any(|word| text.eq_ignore_ascii_case(word));
         let number = match self.kind {
             Kind::Null => return Ok(None),
+            Kind::Number => Number::parse(text),
             Kind::Cell(_) | Kind::Text if text.is_empty() || means_missing() => return Ok(None),
             Kind::Cell(decimal) => match decimal.spelling(text) {
                 Spelling::Plain => Number::parse(text),

@@ -129,7 +129,7 @@ impl Running {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn period_of(&mut self, time: Time, watermark: Time) -> Result<Option<i64>> {
         let Some(calendar) = &mut self.calendar else { return Ok(None) };
         let period = calendar.step_of(time);
@@ -181,8 +181,11 @@ impl Running {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn integer(expression: &Expression, record: &Record, time: Time) -> Result<Option<i128>> {
+    if let Some(Number::Integer(integer)) = expression.plain_number(record) {
+        return Ok(Some(integer));
+    }
     let whole = |number: Number| {
         number.to_integer().ok_or_else(|| {
             Error::reject(format_args!(
@@ -204,7 +207,7 @@ impl Counter {
     }
 
     /// One that is missing does not bind.
-    #[inline]
+    #[inline(always)]
     fn bounds(&self, record: &Record, time: Time) -> Result<RangeInclusive<i128>> {
         let bound = |expression: &Option<Expression>, round: fn(f64) -> f64| -> Result<_> {
             let Some(expression) = expression else { return Ok(None) };

@@ -1,6 +1,6 @@
 use brisa_expression::Expression;
 use brisa_record::Record;
-use brisa_runtime::{Context, Declaration, NoKey, Result, Worker};
+use brisa_runtime::{Context, Declaration, NoKey, Result, Time, Worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -27,6 +27,13 @@ pub(crate) fn declare_condition<W>(
     }
 }
 
+impl Filter {
+    #[inline]
+    fn passes(&self, record: &Record, time: Time) -> Result<bool> {
+        Ok(self.condition.test(record, time.as_nanos())?)
+    }
+}
+
 impl Worker for Filter {
     type In = Record;
     type Key = NoKey;
@@ -34,7 +41,7 @@ impl Worker for Filter {
     type Out = Record;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
-        stage.pure();
+        stage.selects(Self::passes);
         declare_condition(stage, "where", &self.condition);
         if self.condition.is_constant() && self.condition.to_string().starts_with(['"', '\'']) {
             tracing::warn!(
@@ -47,7 +54,7 @@ impl Worker for Filter {
 
     #[inline]
     fn process(&mut self, record: &Record, (): &mut (), context: &mut Context<Self>) -> Result {
-        if self.condition.test(record, context.time().as_nanos())? {
+        if self.passes(record, context.time())? {
             context.emit(record.share());
         }
         Ok(())

@@ -6,9 +6,9 @@ use std::time::Duration;
 
 use brisa_topology::{Passage, Rule, Scope, Signature, Taken};
 
-use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Watermark, Worker};
+use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Time, Watermark, Worker};
 use crate::define::NamedPort;
-use crate::machine::{AnyInput, Broadcast, ByKey, Merge};
+use crate::machine::{AnyInput, Broadcast, ByKey, Merge, Select};
 use crate::tree::Pause;
 
 type DeclaredInput<W> = (NamedPort, Box<dyn AnyInput<W>>);
@@ -196,6 +196,16 @@ impl<W: Worker> Declaration<W> {
     /// an item twice.
     pub fn pure(&mut self) {
         self.pure = true;
+    }
+
+    /// It is [pure](Self::pure), and `process` only passes on the items for which `test` holds. On a
+    /// `read`'s threads the others are then dropped where they lie, and none is copied.
+    pub fn selects(
+        &mut self,
+        test: impl Fn(&W, &W::In, Time) -> Result<bool> + Send + Sync + 'static,
+    ) {
+        self.pure();
+        self.inputs[0].1 = Box::new(Select(test));
     }
 
     /// It emits from timers or `finish`, with the key's fields, so only each key's items are in a fixed

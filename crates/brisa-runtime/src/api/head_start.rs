@@ -33,8 +33,8 @@ pub(crate) struct MergingStage {
 /// their items, which has those in its cache. So those stages use all cores, and keep the order. If the
 /// next stage [combines](crate::Declaration::combine), that is done there too.
 ///
-/// Items still pass through those stages' queues. If anything goes wrong with one, the whole parcel is
-/// left as it was, for the stage's own worker to fail on under supervision.
+/// Items still pass through those stages' queues. If a stage fails on one, the whole parcel is left as it
+/// came to that stage, for its own worker to fail on under supervision.
 pub struct HeadStart<T> {
     generator: Place,
     stages: Arc<StagesAhead>,
@@ -83,18 +83,20 @@ impl Runner {
         Some(Self { machine, env })
     }
 
-    /// Gives what the machine made of the batch.
-    fn run(&mut self, batch: Arc<dyn AnyBatch>, slot: &Slot) -> Option<Arc<dyn AnyBatch>> {
-        let mut work = Work { batch, input: 0, to_each_key: false, cursor: 0 };
-        slot.audit.inspect(&work).ok()?;
+    /// Gives what the machine made of the batch, which it leaves as it is.
+    fn run(&mut self, batch: &Arc<dyn AnyBatch>) -> Option<Arc<dyn AnyBatch>> {
+        let mut work = Work { batch: batch.clone(), input: 0, to_each_key: false, cursor: 0 };
         self.env.moment.now = Time::now();
         while let left @ 1.. = work.remaining() {
             self.machine.handle(&mut work, left, &mut self.env).ok()?;
         }
         self.machine.release(&mut self.env);
-        Arc::get_mut(&mut work.batch).into_iter().for_each(AnyBatch::clear);
         Some(self.env.outlets.take_gathered())
     }
+}
+
+fn own<T: Item>(batch: &mut Arc<dyn AnyBatch>) -> &mut Batch<T> {
+    Arc::get_mut(batch).and_then(|batch| batch.typed_mut()).expect("a worker keeps no batch")
 }
 
 /// Fewer items than this do not pay for a worker of this thread's own.
@@ -111,56 +113,77 @@ impl<T: Item> HeadStart<T> {
         if timing.max_ahead.is_some_and(|ahead| latest > Time::now() + ahead) {
             return parcel;
         }
-        let combines =
-            self.combiner.as_mut().is_none_or(|own| !own.machine.passes_over(parcel.len()));
-        self.generator.common.combining_is_off.store(!combines, Relaxed);
-        if self.stages.pure.is_empty() && !combines {
-            return parcel;
-        }
+        let trails = matches!(timing.watermark, Watermark::Behind(_));
+        let original_stamps = if trails { parcel.stamps.clone() } else { Default::default() };
         let (items, stamps) = (parcel.items.collect(), parcel.stamps.collect());
-        let mut original: Arc<dyn AnyBatch> =
+        let mut batch: Arc<dyn AnyBatch> =
             Arc::new(Batch { items, stamps, ..Batch::new(self.item.render) });
-        let outcome = self.run(original.clone(), combines);
-        let original = Arc::get_mut(&mut original).expect("a worker keeps no batch");
-        let original: &mut Batch<T> = original.typed_mut().expect("it is our own");
-        let stamps = std::mem::take(&mut original.stamps);
-        let Some(mut handled) = outcome else {
-            (self.machines, self.combiner) = Default::default();
-            return Parcel::of(std::mem::take(&mut original.items), stamps);
-        };
-        original.clear();
-        handled.greatest_time = latest.max(greatest_time(handled.stamps.as_slice()));
-        if matches!(timing.watermark, Watermark::Behind(_)) {
-            handled.original_stamps = stamps.into_iter();
+        let mut counts = vec![batch.len() as u64];
+        while counts.len() <= self.stages.pure.len()
+            && self.run_pure(counts.len() - 1, &mut batch).is_some()
+        {
+            counts.push(batch.len() as u64);
         }
-        handled
+        let stages_ahead = counts.len() - 1;
+        let parts =
+            (stages_ahead == self.stages.pure.len()).then(|| self.combine(&batch)).flatten();
+        let batch = own::<T>(&mut batch);
+        if parts.is_some() {
+            batch.clear();
+        }
+        let (mut items, mut stamps) =
+            (std::mem::take(&mut batch.items), std::mem::take(&mut batch.stamps));
+        crate::flow::compact(&mut items);
+        // A queue is charged for the memory that a selection has left unused.
+        if items.len() < items.capacity() / 2 {
+            items.shrink_to_fit();
+            stamps.shrink_to_fit();
+        }
+        let greatest_time = latest.max(greatest_time(&stamps));
+        Parcel {
+            stages_ahead,
+            counts,
+            parts,
+            original_stamps,
+            greatest_time,
+            ..Parcel::of(items, stamps)
+        }
     }
 
-    fn run(&mut self, mut batch: Arc<dyn AnyBatch>, combines: bool) -> Option<Parcel<T>> {
-        let mut counts = vec![batch.len() as u64];
-        for (index, PureStage { slot, build }) in self.stages.pure.iter().enumerate() {
-            if index == self.machines.len() {
-                let outlets = Outlets::new(vec![Box::new(Outlet::gathering(&self.item))]);
-                self.machines
-                    .push(Runner::start(build(slot.place.clone(), Hashing::default()), outlets)?);
-            }
-            batch = self.machines[index].run(batch, slot)?;
-            counts.push(Some(batch.len() as u64).filter(|&given| given <= counts[index])?);
+    /// Replaces the batch with what a pure stage makes of it, if all goes well.
+    fn run_pure(&mut self, index: usize, batch: &mut Arc<dyn AnyBatch>) -> Option<()> {
+        let PureStage { slot, build } = &self.stages.pure[index];
+        slot.audit.inspect(&**batch).ok()?;
+        if index == self.machines.len() {
+            let outlets = Outlets::new(vec![Box::new(Outlet::gathering(&self.item))]);
+            self.machines
+                .push(Runner::start(build(slot.place.clone(), Hashing::default()), outlets)?);
         }
-        if let Some(MergingStage { slot, combining, outputs }) =
-            self.stages.merging.as_ref().filter(|_| combines)
+        if let Some(verdicts) = self.machines[index].machine.select(&**batch) {
+            own::<T>(batch).keep(&verdicts);
+        } else if let Some(given) =
+            self.machines[index].run(batch).filter(|given| given.len() <= batch.len())
         {
-            if self.combiner.is_none() {
-                let machine = combining.machine(&slot.place, outputs, slot.place.threads());
-                self.combiner =
-                    Runner::start(machine, Outlets::new(vec![combining.parts.gathering()]));
-            }
-            let parts = self.combiner.as_mut()?.run(batch, slot)?;
-            return Some(Parcel { parts: Some(parts), counts, ..Parcel::default() });
+            own::<T>(batch).clear();
+            *batch = given;
+        } else {
+            self.machines.truncate(index);
+            return None;
         }
-        let Batch { items, stamps, .. } = Arc::get_mut(&mut batch)?.typed_mut::<T>()?;
-        crate::flow::compact(items);
-        let handled = Parcel::of(std::mem::take(items), std::mem::take(stamps));
-        Some(Parcel { stages_ahead: self.stages.pure.len(), counts, ..handled })
+        Some(())
+    }
+
+    fn combine(&mut self, batch: &Arc<dyn AnyBatch>) -> Option<Arc<dyn AnyBatch>> {
+        let MergingStage { slot, combining, outputs } = self.stages.merging.as_ref()?;
+        let mut combiner = self.combiner.take().or_else(|| {
+            let machine = combining.machine(&slot.place, outputs, slot.place.threads());
+            Runner::start(machine, Outlets::new(vec![combining.parts.gathering()]))
+        })?;
+        let is_off = combiner.machine.passes_over(batch.len());
+        self.generator.common.combining_is_off.store(is_off, Relaxed);
+        slot.audit.inspect(&**batch).ok()?;
+        let parts = if is_off { None } else { Some(combiner.run(batch)?) };
+        self.combiner = Some(combiner);
+        parts
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use brisa_record::{Field, Record};
 use brisa_topology::list_fields;
 
-use super::Work;
+use super::AnyBatch;
 
 /// An endless run has no summary for long, so it warns of a field after this many records.
 const PATIENCE: usize = 1000;
@@ -35,9 +35,9 @@ impl Audit {
     }
 
     /// Fails if a CSV file's header lacks one.
-    pub fn inspect(&self, work: &Work) -> Result<(), String> {
-        let applies = work.input == 0 && work.batch.stages_ahead() == 0 && !self.needed.is_empty();
-        let Some(batch) = work.batch.downcast::<Record>().filter(|_| applies) else {
+    pub fn inspect(&self, batch: &dyn AnyBatch) -> Result<(), String> {
+        let applies = batch.stages_ahead() == 0 && !self.needed.is_empty();
+        let Some(batch) = batch.downcast::<Record>().filter(|_| applies) else {
             return Ok(());
         };
         for record in Record::one_of_each_shape(&batch.items) {

@@ -106,6 +106,27 @@ impl<T: 'static> Batch<T> {
         self.stamps.append(&mut other.stamps);
     }
 
+    /// Keeps the items whose verdict is true. Each has a stamp.
+    pub fn keep(&mut self, verdicts: &[bool]) {
+        let mut kept = 0;
+        // With no branch in it, since the verdicts follow no pattern.
+        for (index, &verdict) in verdicts.iter().enumerate() {
+            self.items.swap(kept, index);
+            self.stamps[kept] = self.stamps[index];
+            kept += usize::from(verdict);
+        }
+        self.truncate(kept);
+    }
+
+    fn truncate(&mut self, len: usize) {
+        match (&mut self.items as &mut dyn Any).downcast_mut() {
+            Some(records) => Record::truncate(records, len),
+            None => self.items.truncate(len),
+        }
+        self.stamps.truncate(len);
+        self.hashes.truncate(len);
+    }
+
     /// Moves out the items in order, with their stamps.
     pub fn drain(&mut self) -> impl Iterator<Item = (T, Option<Stamp>)> {
         let mut stamps = self.stamps.drain(..);
@@ -165,12 +186,7 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
     }
 
     fn clear(&mut self) {
-        match (&mut self.items as &mut dyn Any).downcast_mut() {
-            Some(records) => Record::drop_all(records),
-            None => self.items.clear(),
-        }
-        self.stamps.clear();
-        self.hashes.clear();
+        self.truncate(0);
     }
 
     fn letter(&self, index: usize, reason: String) -> Letter {

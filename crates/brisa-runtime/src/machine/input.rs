@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::hot_loop::{OfItem, OfPart, by_key};
 use super::session::Session;
 use super::{Env, Keeper, Mishap};
-use crate::api::{Context, Item, KeyOf, Result, Worker};
+use crate::api::{Context, Item, KeyOf, Result, Time, Worker};
 use crate::flow::{AnyBatch, Batch, Work};
 use crate::tasks::{Blame, Trouble, guard};
 
@@ -26,6 +26,11 @@ pub(crate) trait AnyInput<W>: Send + Sync {
     ) -> Handled
     where
         W: Worker;
+
+    /// As [`Machine::select`](super::Machine::select).
+    fn select(&self, _worker: &W, _batch: &dyn AnyBatch) -> Option<Vec<bool>> {
+        None
+    }
 
     /// For the input of parts: how many items one must stand for to pay.
     fn cost(&self, _part: &W::State) -> usize
@@ -71,6 +76,33 @@ impl<W: Worker<Key: KeyOf<T>>, T: Item, F: Handler<W, T>> AnyInput<W> for ByKey<
         let outcome = by_key::<W, T, OfItem>(keeper, work, most, env, &self.0.handler);
         env.handled += succeeded(first, work, &outcome);
         outcome
+    }
+}
+
+/// The main input of a worker that only selects items, with its test.
+pub(crate) struct Select<F>(pub F);
+
+impl<W: Worker, F: Fn(&W, &W::In, Time) -> Result<bool> + Send + Sync> AnyInput<W> for Select<F> {
+    fn handle(
+        &self,
+        keeper: &mut Keeper<W>,
+        work: &mut Work,
+        most: usize,
+        env: &mut Env,
+    ) -> Handled {
+        ByKey::new(W::process).handle(keeper, work, most, env)
+    }
+
+    fn select(&self, worker: &W, batch: &dyn AnyBatch) -> Option<Vec<bool>> {
+        let Batch { items, stamps, .. } = batch.typed::<W::In>();
+        let mut verdicts = vec![false; items.len()];
+        let outcome = guard(|| {
+            for ((item, stamp), verdict) in items.iter().zip(stamps).zip(&mut verdicts) {
+                *verdict = self.0(worker, item, stamp.time)?;
+            }
+            Ok(())
+        });
+        outcome.ok().map(|()| verdicts)
     }
 }
 

@@ -12,7 +12,7 @@ use super::{AnyInput, Env, Machine, Mishap};
 use crate::api::{KeyOf, NoKey, Place, Result, Scene, Time, Worker};
 use crate::dead_letters::Letter;
 use crate::define::Factory;
-use crate::flow::{Stamp, Work};
+use crate::flow::{AnyBatch, Stamp, Work};
 use crate::state::{Clock, Hashing, Table, Timers};
 use crate::tasks::{Blame, Trouble, guard};
 
@@ -155,6 +155,10 @@ impl<W: Worker> Machine for Keeper<W> {
             self.spare_hashes.clear();
         }
         self.inputs.clone()[work.input].handle(self, work, most, env)
+    }
+
+    fn select(&self, batch: &dyn AnyBatch) -> Option<Vec<bool>> {
+        self.inputs[0].select(self.worker.as_ref()?, batch)
     }
 
     fn next_timer(&self, clock: Clock) -> Option<Time> {

@@ -13,11 +13,11 @@ use std::any::Any;
 
 use crate::api::{Moment, Time};
 use crate::dead_letters::Letter;
-use crate::flow::{Outlets, Work};
+use crate::flow::{AnyBatch, Outlets, Work};
 use crate::state::Clock;
 use crate::tasks::{Blame, Trouble};
 pub(crate) use combiner::{Combiner, PASSED_ON};
-pub(crate) use input::{AnyInput, Broadcast, ByKey, Merge};
+pub(crate) use input::{AnyInput, Broadcast, ByKey, Merge, Select};
 pub(crate) use keeper::{Inputs, Keeper, States};
 
 /// What a machine works in.
@@ -90,6 +90,11 @@ pub(crate) trait Machine: Send {
 
     /// Finishes up to `most` keys. Gives how many, which is 0 when none is left.
     fn finish(&mut self, most: usize, env: &mut Env) -> Result<usize, Mishap>;
+
+    /// For a worker that only selects items: whether each passes, unless it fails on one.
+    fn select(&self, _batch: &dyn AnyBatch) -> Option<Vec<bool>> {
+        None
+    }
 
     /// Whether a combiner would rather not be given so many items, which it then counts as passed over.
     fn passes_over(&mut self, _items: usize) -> bool {

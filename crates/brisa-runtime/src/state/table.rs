@@ -88,9 +88,9 @@ impl<K: Eq, S> Table<K, S> {
         self.slots.len()
     }
 
-    /// Whether the keys have outgrown the core's own caches, so that prefetching pays.
+    /// Whether the entries have outgrown the core's own caches, so that prefetching pays.
     pub fn is_large(&self) -> bool {
-        self.len > 4096
+        self.len > 4096 || (size_of::<Entry<K, S>>() > 64 && self.len > 128)
     }
 
     /// A collision costs a mispredicted branch, so a table is as sparse as its size affords.

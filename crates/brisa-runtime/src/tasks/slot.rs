@@ -34,7 +34,7 @@ impl Slot {
 
     /// Records that lack a column would give wrong results, so they fail the run and go no further.
     pub fn admits(&self, work: &Work) -> bool {
-        let verdict = self.audit.inspect(work);
+        let verdict = if work.input == 0 { self.audit.inspect(&*work.batch) } else { Ok(()) };
         verdict
             .map_err(|reason| self.board.fail(format!("stage `{}`: {reason}", self.place.stage())))
             .is_ok()

@@ -78,7 +78,7 @@ impl From<Number> for Narrow {
 }
 
 impl Narrow {
-    fn number(self) -> Number {
+    pub fn number(self) -> Number {
         match self {
             Self::Signed(integer) => Number::Integer(integer.into()),
             Self::Unsigned(integer) => Number::Integer(integer.into()),

@@ -7,7 +7,7 @@ mod spelling;
 use std::collections::BTreeMap;
 
 pub(crate) use accumulator::Summary;
-use accumulator::{Accumulator, Large, Timed, Wide};
+use accumulator::{Accumulator, Large, Narrow, Timed, Wide};
 use brisa_expression::Expression;
 use brisa_record::{Number, OwnedValue, Record};
 use brisa_runtime::{Error, Origin, Result, Time};
@@ -119,42 +119,16 @@ impl Aggregates {
     }
 
     /// The summary of this one record.
-    #[inline]
+    #[inline(always)]
     pub fn sample(&mut self, record: &Record, time: Time, origin: Origin) -> Result<&Summary> {
-        let (columns, at, nanos) = (&mut self.sample.0, (time, origin), time.as_nanos());
-        for Operand { expression, reading, folds } in &self.operands {
-            if !self.markers.is_empty() && *reading != Reading::Condition {
-                let value = expression.value(record, nanos)?;
-                let word = value.borrow().as_str();
-                if let Some(&strength) = word.and_then(|word| self.markers.get(word.trim_ascii())) {
-                    for &(column, fold) in folds {
-                        columns[column] =
-                            fold.of_marker(strength, Timed { at, value: value.clone() });
-                    }
-                    continue;
-                }
-            }
-            match reading {
-                Reading::Number => {
-                    let number = expression.number(record, nanos)?;
-                    for &(column, fold) in folds {
-                        columns[column] = match number {
-                            Some(number) => {
-                                fold.of_number(number).ok_or_else(|| too_large(expression))?
-                            }
-                            None => Accumulator::Empty,
-                        };
-                    }
-                }
-                Reading::Condition => {
-                    columns[folds[0].0] = Accumulator::Count(expression.test(record, nanos)?.into())
-                }
-                Reading::Value => {
-                    let value = expression.value(record, nanos)?;
-                    folds
-                        .iter()
-                        .for_each(|&(column, fold)| columns[column] = fold.of_value(at, &value));
-                }
+        let columns = &mut self.sample.0;
+        for operand in &self.operands {
+            if operand.reading == Reading::Number
+                && let Some(number) = operand.expression.plain_number(record)
+            {
+                operand.fill_with_number(columns, number)?;
+            } else {
+                operand.fill(columns, record, (time, origin), &self.markers)?;
             }
         }
         Ok(&self.sample)
@@ -171,11 +145,79 @@ impl Aggregates {
     }
 }
 
-#[cold]
-fn too_large(expression: &Expression) -> Error {
-    Error::reject(format_args!(
-        "`{expression}` is so large that adding up such values would overflow"
-    ))
+impl Operand {
+    #[inline(always)]
+    fn fill_with_number(&self, columns: &mut [Accumulator], number: Number) -> Result {
+        for &(column, fold) in &self.folds {
+            let column = &mut columns[column];
+            match (fold, number) {
+                (Fold::Sum, Number::Integer(integer)) => {
+                    *column = Accumulator::IntegerSum(Wide(integer))
+                }
+                (Fold::Sum, Number::Float(float)) if float.abs() < LARGEST_SUMMAND => {
+                    *column = Accumulator::FloatSum(float.into())
+                }
+                (Fold::Min, _) => *column = Accumulator::Min(number.into()),
+                (Fold::Max, _) => *column = Accumulator::Max(number.into()),
+                (Fold::CountNumbers, _) => *column = Accumulator::Count(1),
+                _ => *column = self.boxed(fold, number.into())?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Out of line, or its conversions are made ahead for every number.
+    #[inline(never)]
+    fn boxed(&self, fold: Fold, number: Narrow) -> Result<Accumulator> {
+        let (number, float) = (number.number(), number.number().to_f64());
+        match fold {
+            Fold::Quantiles => Ok(Large::Quantiles(Sketch::of(float)).into()),
+            Fold::Spread if float * float < LARGEST_SUMMAND => {
+                let sum = number.to_integer().map_or(TwoFloat::from(float), TwoFloat::from);
+                Ok(Large::Spread { count: 1, sum, squares: sum * sum }.into())
+            }
+            _ => Err(Error::reject(format_args!(
+                "`{}` is {float:e}, and adding up such values would overflow",
+                self.expression
+            ))),
+        }
+    }
+
+    #[inline(never)]
+    fn fill(
+        &self,
+        columns: &mut [Accumulator],
+        record: &Record,
+        at: (Time, Origin),
+        markers: &BTreeMap<String, Strength>,
+    ) -> Result {
+        let (expression, time) = (&self.expression, at.0.as_nanos());
+        let mut fill = |make: &dyn Fn(Fold) -> Accumulator| {
+            self.folds.iter().for_each(|&(column, fold)| columns[column] = make(fold));
+            Ok(())
+        };
+        if !markers.is_empty() && self.reading != Reading::Condition {
+            let value = expression.value(record, time)?;
+            let word = value.borrow().as_str();
+            if let Some(&strength) = word.and_then(|word| markers.get(word.trim_ascii())) {
+                return fill(&|fold| fold.of_marker(strength, Timed { at, value: value.clone() }));
+            }
+        }
+        match self.reading {
+            Reading::Number => match expression.number(record, time)? {
+                Some(number) => self.fill_with_number(columns, number),
+                None => fill(&|_| Accumulator::Empty),
+            },
+            Reading::Condition => {
+                let holds = expression.test(record, time)?;
+                fill(&|_| Accumulator::Count(holds.into()))
+            }
+            Reading::Value => {
+                let value = expression.value(record, time)?;
+                fill(&|fold| fold.of_value(at, &value))
+            }
+        }
+    }
 }
 
 impl From<Large> for Accumulator {
@@ -185,38 +227,6 @@ impl From<Large> for Accumulator {
 }
 
 impl Fold {
-    /// `None` if it is too large.
-    #[inline(always)]
-    fn of_number(self, number: Number) -> Option<Accumulator> {
-        Some(match (self, number) {
-            (Self::Sum, Number::Integer(integer)) => Accumulator::IntegerSum(Wide(integer)),
-            (Self::Sum, Number::Float(float)) => Accumulator::FloatSum(
-                Some(float).filter(|float| float.abs() < LARGEST_SUMMAND)?.into(),
-            ),
-            (Self::Min, _) => Accumulator::Min(number.into()),
-            (Self::Max, _) => Accumulator::Max(number.into()),
-            (Self::CountNumbers, _) => Accumulator::Count(1),
-            _ => return self.of_number_in_a_box(number),
-        })
-    }
-
-    /// Out of line, or its conversions are made ahead for every number.
-    #[inline(never)]
-    fn of_number_in_a_box(self, number: Number) -> Option<Accumulator> {
-        Some(match self {
-            Self::Spread => {
-                let sum = match number {
-                    Number::Integer(integer) => TwoFloat::from(integer),
-                    Number::Float(float) => {
-                        Some(float).filter(|float| float * float < LARGEST_SUMMAND)?.into()
-                    }
-                };
-                Large::Spread { count: 1, sum, squares: sum * sum }.into()
-            }
-            _ => Large::Quantiles(Sketch::of(number.to_f64())).into(),
-        })
-    }
-
     fn of_value(self, at: (Time, Origin), value: &OwnedValue) -> Accumulator {
         let timed = || Timed { at, value: value.clone() };
         match (self, value.borrow().is_null()) {
