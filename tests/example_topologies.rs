@@ -29,6 +29,9 @@ fn each_gives_its_rows() {
     for name in ["clean-csv", "access-log"] {
         insta::assert_snapshot!(name, run(&folder, name));
     }
+    for name in ["rollup", "silent-sensor", "sessions", "rate-limit"] {
+        insta::assert_snapshot!(name, sorted(run(&folder, name).lines().collect()).join("\n"));
+    }
 }
 
 #[test]

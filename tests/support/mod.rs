@@ -1,6 +1,7 @@
 //! What the tests share.
 
 mod program;
+mod replay;
 mod rig;
 mod scripted;
 
@@ -8,6 +9,7 @@ use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
 pub use program::{Finished, Folder};
+pub use replay::{Replay, seconds};
 pub use rig::{Rig, failure};
 pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
 

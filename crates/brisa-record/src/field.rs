@@ -20,12 +20,19 @@ pub struct Field {
     found: AtomicU64,
     /// For a dotted path, likewise the last shape that had only its first part.
     outer_found: AtomicU64,
+    /// And the parts after that one.
+    inner: Box<[Box<str>]>,
 }
 
 impl Field {
     /// A name, or a dotted path.
     pub fn new(name: &str) -> Self {
-        Self { name: name.into(), found: AtomicU64::new(0), outer_found: AtomicU64::new(0) }
+        Self {
+            name: name.into(),
+            found: AtomicU64::new(0),
+            outer_found: AtomicU64::new(0),
+            inner: name.split('.').skip(1).map(Box::from).collect(),
+        }
     }
 
     /// The name.
@@ -51,7 +58,10 @@ impl Field {
         if let Some(row) = record.row().filter(|_| record.edits.is_empty())
             && let Some(column) = recall(&self.outer_found, row)
         {
-            return self.name.split('.').skip(1).try_fold(row.value(column), Value::member);
+            return self
+                .inner
+                .iter()
+                .try_fold(row.value(column), |object, name| object.member(name));
         }
         let exact = record.edit(&self.name).unwrap_or_else(|| {
             let row = record.row()?;

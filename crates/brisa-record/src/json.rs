@@ -7,6 +7,7 @@ use std::sync::Arc;
 use ahash::AHashMap;
 use compact_str::CompactString;
 use jiter::{Jiter, JiterError, JiterErrorType, JsonErrorType, Peek};
+use wide::u8x16;
 
 use crate::block::{Block, RowIndex};
 use crate::error::DecodeError;
@@ -108,20 +109,59 @@ fn index_like(block: &mut Block, model: RowIndex, range: Range<usize>) -> Option
     let (mut at, mut after_value) = (range.start, *start);
     for (value, own) in values.as_chunks::<2>().0.iter().zip(own.as_chunks_mut::<2>().0) {
         at = skip(at, after_value, value[0])?;
-        let mut parser = Jiter::new(&text[at..]);
-        let peek = parser.peek().ok()?;
-        let start = at + parser.current_index();
-        // The general skip prepares for nesting first, which takes as long as a short value does.
-        match peek {
-            Peek::String => parser.known_bytes().map(drop).ok()?,
-            _ if peek.is_num() => parser.known_number_bytes(peek).map(drop).ok()?,
-            _ => parser.known_skip(peek).ok()?,
-        }
-        at += parser.current_index();
+        let start;
+        (start, at) = match plain_length(&text[at..]) {
+            Some(length) => (at, at + length),
+            None => any_value(text, at)?,
+        };
         (*own, after_value) = ([start as u32, at as u32], value[1]);
     }
     *whole = [range.start as u32, range.end as u32];
     (skip(at, after_value, *end)? == range.end).then_some(())
+}
+
+/// The length of the value that `text` begins with, if it is a string without escapes or a short natural
+/// number. Those take less time than setting up the parser does.
+#[inline(always)]
+fn plain_length(text: &[u8]) -> Option<usize> {
+    let window = |at: usize| Some(u8x16::from_array(*text.get(at..)?.first_chunk()?));
+    let at_most = |bytes: u8x16, most: u8| bytes.min(u8x16::splat(most)).simd_eq(bytes);
+    match text.first()? {
+        b'"' => {
+            let mut at = 1;
+            loop {
+                let bytes = window(at)?;
+                let is = |byte| bytes.simd_eq(u8x16::splat(byte));
+                match (is(b'"') | is(b'\\') | at_most(bytes, 0x1f)).to_bitmask() {
+                    0 => at += 16,
+                    stops => {
+                        let stop = at + stops.trailing_zeros() as usize;
+                        return (text[stop] == b'"').then_some(stop + 1);
+                    }
+                }
+            }
+        }
+        b'1'..=b'9' => {
+            let length =
+                at_most(window(0)? - u8x16::splat(b'0'), 9).to_bitmask().trailing_ones() as usize;
+            matches!(text.get(length)?, b',' | b'}').then_some(length)
+        }
+        _ => None,
+    }
+}
+
+/// Where the value at `at` starts and ends.
+fn any_value(text: &[u8], at: usize) -> Option<(usize, usize)> {
+    let mut parser = Jiter::new(&text[at..]);
+    let peek = parser.peek().ok()?;
+    let start = at + parser.current_index();
+    // The general skip prepares for nesting first, which takes as long as a short value does.
+    match peek {
+        Peek::String => parser.known_bytes().map(drop).ok()?,
+        _ if peek.is_num() => parser.known_number_bytes(peek).map(drop).ok()?,
+        _ => parser.known_skip(peek).ok()?,
+    }
+    Some((start, at + parser.current_index()))
 }
 
 fn explain(json: &str, error: &JiterError) -> DecodeError {
@@ -162,6 +202,40 @@ pub(crate) fn members<'a>(
     parser.finish()
 }
 
+/// The JSON of the last member called `name`, if a search for the name can find it: in a valid object
+/// with no escape and no object within, a quote before a letter opens a string, and a colon after that
+/// makes it a name.
+#[inline]
+pub(crate) fn plain_member<'a>(object: &'a str, name: &str) -> Option<&'a str> {
+    let (inside, name) = (object.strip_prefix('{')?, name.as_bytes());
+    let bytes = inside.as_bytes();
+    if !name.first()?.is_ascii_alphabetic()
+        || has_any(bytes, *b"\\{", 0)
+        || has_any(name, *b"\"", 0)
+    {
+        return None;
+    }
+    let mut found = None;
+    for quote in memchr::memchr_iter(name[0], bytes).filter_map(|first| first.checked_sub(1)) {
+        let after = quote + 1 + name.len();
+        if bytes[quote] == b'"'
+            && bytes.get(after) == Some(&b'"')
+            && is_same(&bytes[quote + 1..after], name)
+        {
+            found = bytes[after + 1..].trim_ascii_start().strip_prefix(b":").or(found);
+        }
+    }
+    let value = &inside[inside.len() - found?.trim_ascii_start().len()..];
+    let length = match value.as_bytes() {
+        [b'"', rest @ ..] => memchr::memchr(b'"', rest)? + 2,
+        [b'[', ..] => return None,
+        other => {
+            other.iter().position(|byte| b",}".contains(byte) || byte.is_ascii_whitespace())?
+        }
+    };
+    Some(&value[..length])
+}
+
 /// The JSON of each element of a valid array.
 pub(crate) fn elements(array: &str) -> impl Iterator<Item = &str> {
     let mut parser = Jiter::new(array.as_bytes());
@@ -182,4 +256,41 @@ pub(crate) fn write_string(text: &str, out: &mut Vec<u8>) {
     out.push(b'"');
     out.extend_from_slice(text.as_bytes());
     out.push(b'"');
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_search_finds_the_member_that_parsing_does() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let values = [
+            "1",
+            "-2.5e3",
+            "null",
+            r#""a""#,
+            r#""ab:""#,
+            r#"",""#,
+            r#"["a"]"#,
+            r#"{"a":9}"#,
+            r#""\"a\":7""#,
+        ];
+        let mut searched = 0;
+        for _ in 0..3000 {
+            let mut pick = |from: &[&'static str]| from[random.usize(..from.len())];
+            let parts = (0..3).map(|_| {
+                let (name, space) = (pick(&["a", "ab", "ba", "", "\\u0061"]), pick(&["", " "]));
+                format!("{space}\"{name}\"{space}:{space}{}{space}", pick(&values))
+            });
+            let (object, mut parsed) = (format!("{{{}}}", Vec::from_iter(parts).join(",")), None);
+            members(&object, |name, value| parsed = if name == "a" { Some(value) } else { parsed })
+                .unwrap();
+            if let found @ Some(_) = plain_member(&object, "a") {
+                assert_eq!(found, parsed, "{object}");
+                searched += 1;
+            }
+        }
+        assert!(searched > 200);
+    }
 }

@@ -105,7 +105,7 @@ impl TimeFormat {
         };
         let digits =
             Digits::read(value.text.as_bytes()).filter(|digits| digits.decimals.is_none())?;
-        digits.value.checked_mul(unit.unwrap_or(unit_by_size(digits.value as f64)))
+        digits.value.checked_mul(unit.unwrap_or(unit_by_size(digits.value as u64)))
     }
 
     /// The time that `value` spells, or `None` if it is missing.
@@ -169,17 +169,17 @@ fn check_pattern(pattern: &str) -> Result<(), jiff::Error> {
 
 /// Seconds reach the year 5138, so each finer unit begins in 1973.
 #[inline(always)]
-fn unit_by_size(count: f64) -> i64 {
-    match count.abs() {
-        ..1e11 => SECOND,
-        ..1e14 => 1_000_000,
-        ..1e17 => 1000,
+fn unit_by_size(magnitude: u64) -> i64 {
+    match magnitude {
+        ..100_000_000_000 => SECOND,
+        100_000_000_000..100_000_000_000_000 => 1_000_000,
+        100_000_000_000_000..100_000_000_000_000_000 => 1000,
         _ => 1,
     }
 }
 
 fn from_epoch(number: Number, unit: Option<i64>) -> Option<i64> {
-    let unit = unit.unwrap_or_else(|| unit_by_size(number.to_f64()));
+    let unit = unit.unwrap_or_else(|| unit_by_size(number.to_f64().abs() as u64));
     match number {
         Number::Integer(count) => i64::try_from(count).ok()?.checked_mul(unit),
         Number::Float(count) => {

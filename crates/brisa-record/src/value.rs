@@ -253,6 +253,11 @@ impl<'a> Value<'a> {
 
     /// The member called `name`, if this is an object that has one.
     pub fn member(self, name: &str) -> Option<Self> {
+        if self.kind == Kind::Nested
+            && let Some(json) = json::plain_member(self.text, name)
+        {
+            return Some(Self::of_json(json));
+        }
         let mut found = None;
         self.each_member(|key, value| found = if key == name { Some(value) } else { found });
         found

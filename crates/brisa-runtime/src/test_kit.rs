@@ -134,7 +134,7 @@ impl<W: Worker> TestKit<W> {
 
     /// How many keys are live.
     pub fn live_keys(&self) -> usize {
-        self.keeper.states.table.len()
+        self.keeper.live_keys()
     }
 
     /// The keys that were handed their state or retired since the last call, in no fixed order.

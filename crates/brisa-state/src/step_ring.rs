@@ -4,6 +4,8 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+const NEAR: usize = 8;
+
 /// Values by step, such as a minute's number, of which it keeps a stretch of the newest.
 ///
 /// Only steps that hold a value take memory, so a gap costs nothing. Adding the newest takes
@@ -29,6 +31,11 @@ impl<T> Default for StepRing<T> {
 }
 
 impl<T> StepRing<T> {
+    /// How many steps hold a value.
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
     /// Whether no step holds a value.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
@@ -41,10 +48,12 @@ impl<T> StepRing<T> {
 
     /// How many values lie before `step`.
     fn position(&self, step: i64) -> usize {
-        match self.newest() < Some(step) {
-            true => self.0.len(),
-            false => self.0.partition_point(|(held, _)| *held < step),
-        }
+        // Most are among the newest, which lie side by side in memory.
+        let near = self.0.iter().rev().take(NEAR).position(|(held, _)| *held < step);
+        near.map_or_else(
+            || self.0.partition_point(|(held, _)| *held < step),
+            |later| self.len() - later,
+        )
     }
 
     /// The value of `step`.
@@ -67,8 +76,18 @@ impl<T> StepRing<T> {
         from.take_while(move |(step, _)| *step < steps.end)
     }
 
+    /// Every value, oldest first.
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = (i64, &mut T)> {
+        self.0.iter_mut().map(|(step, value)| (*step, value))
+    }
+
+    /// Takes out the oldest value, if it is before `step`.
+    pub fn pop_before(&mut self, step: i64) -> Option<(i64, T)> {
+        self.0.pop_front_if(|(held, _)| *held < step)
+    }
+
     /// Drops the values of earlier steps than this.
     pub fn drop_before(&mut self, step: i64) {
-        while self.0.pop_front_if(|(held, _)| *held < step).is_some() {}
+        while self.pop_before(step).is_some() {}
     }
 }

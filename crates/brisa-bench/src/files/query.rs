@@ -149,8 +149,10 @@ pub fn query(options: &Options) -> io::Result<Results> {
             "select count(*), sum(hash(concat_ws(' ', {}))) from 'out.jsonl'",
             fill(columns)
         );
-        let code =
-            format!("print(*database.sql({}).fetchone(), end='')", serde_json::Value::from(query));
+        let code = format!(
+            "print(*database.sql({}).fetchall()[0], end='')",
+            serde_json::Value::from(query)
+        );
         move || {
             let (printed, mut digest) = (python.run(&code).1, Digest::default());
             std::fs::remove_file(scratch.path("out.jsonl")).expect("the folder is ours");

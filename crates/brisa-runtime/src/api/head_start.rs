@@ -71,6 +71,9 @@ impl<T: Item> Clone for HeadStart<T> {
     }
 }
 
+/// So many items, with their text, fit the nearest caches.
+const STRIDE: usize = 512;
+
 struct Runner {
     machine: Box<dyn Machine>,
     env: Env,
@@ -87,8 +90,8 @@ impl Runner {
     fn run(&mut self, batch: &Arc<dyn AnyBatch>) -> Option<Arc<dyn AnyBatch>> {
         let mut work = Work { batch: batch.clone(), input: 0, to_each_key: false, cursor: 0 };
         self.env.moment.now = Time::now();
-        while let left @ 1.. = work.remaining() {
-            self.machine.handle(&mut work, left, &mut self.env).ok()?;
+        while work.remaining() > 0 {
+            self.machine.handle(&mut work, STRIDE, &mut self.env).ok()?;
         }
         self.machine.release(&mut self.env);
         Some(self.env.outlets.take_gathered())

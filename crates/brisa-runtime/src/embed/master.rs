@@ -14,7 +14,7 @@ use super::{Embedding, MasterError, Settings};
 use crate::api::{Key, NoKey, State};
 use crate::dead_letters::DeadLetters;
 use crate::define::{Plan, Registry};
-use crate::machine::States;
+use crate::machine::{Machine, States};
 use crate::report::Report;
 use crate::tasks::{WorkerTask, hush_guarded_panics};
 use crate::tree::{Board, Command, MasterActor, Run, wire};
@@ -153,20 +153,35 @@ impl Master {
         K: Eq + std::hash::Hash + 'static,
         S: State + Clone,
     {
+        let look = |machine: &dyn Machine| {
+            Some(machine.states().downcast_ref::<States<K, S>>()?.get(key).cloned())
+        };
+        let found: Option<Vec<_>> = self.inspect(name, look).await?.into_iter().collect();
+        found.map(|found| found.into_iter().flatten().collect()).ok_or_else(|| {
+            let (state, key) = (type_name::<S>(), type_name::<K>());
+            MasterError::Misuse(format!("stage `{name}` keeps no `{state}` by `{key}`"))
+        })
+    }
+
+    /// How many keys the workers of a stage hold state for.
+    pub async fn live_keys(&self, stage: &str) -> Result<usize, MasterError> {
+        Ok(self.inspect(stage, |machine| machine.live_keys()).await?.into_iter().sum())
+    }
+
+    async fn inspect<T>(
+        &self,
+        name: &str,
+        look: impl Fn(&dyn Machine) -> T,
+    ) -> Result<Vec<T>, MasterError> {
         let stage = self.running()?.stages.iter().find(|stage| stage.name == name);
         let stage =
             stage.ok_or_else(|| MasterError::Misuse(format!("there is no stage `{name}`")))?;
-        let mismatch = || {
-            let (state, key) = (type_name::<S>(), type_name::<K>());
-            MasterError::Misuse(format!("stage `{name}` keeps no `{state}` by `{key}`"))
-        };
         let mut found = Vec::new();
         for unit in &stage.workers {
-            let task: &WorkerTask =
-                (&*unit.task as &dyn Any).downcast_ref().ok_or_else(mismatch)?;
-            let look =
-                |states: &dyn Any| Some(states.downcast_ref::<States<K, S>>()?.get(key).cloned());
-            found.extend(task.inspect(look).await.ok_or_else(mismatch)?);
+            let task: Option<&WorkerTask> = (&*unit.task as &dyn Any).downcast_ref();
+            let task =
+                task.ok_or_else(|| MasterError::Misuse(format!("stage `{name}` keeps no state")))?;
+            found.push(task.inspect(&look).await);
         }
         Ok(found)
     }

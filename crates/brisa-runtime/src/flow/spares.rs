@@ -35,6 +35,7 @@ pub(super) fn pack<T: Send + Sync + 'static>(batch: &mut Batch<T>) -> Arc<dyn An
         .expect("a spare is not shared");
     std::mem::swap(full, batch);
     (batch.arrival, batch.weight, batch.render) = (full.arrival, full.weight, full.render);
+    batch.stages_ahead = full.stages_ahead;
     packed
 }
 

@@ -17,8 +17,6 @@ pub(crate) const PASSED_ON: &str = "passed on";
 const LINGER: Duration = Duration::from_millis(100);
 /// Parts that cost less than this are too few to tell whether keys repeat.
 const LEAST_COST_TO_JUDGE: usize = 1024;
-/// Each call prefetches only if the table is large as it begins, so the first is short.
-const FIRST_STRIDE: usize = 512;
 /// After finding that keys do not repeat, this many times as many items are passed on.
 const BYPASS_FACTOR: usize = 64;
 
@@ -83,11 +81,7 @@ impl<W: Worker> Machine for Combiner<W> {
         }
         let first = work.cursor;
         self.inner.moment = env.moment;
-        let outcome = self.keeper.handle(
-            work,
-            if self.absorbed == 0 { most.min(FIRST_STRIDE) } else { most },
-            &mut self.inner,
-        );
+        let outcome = self.keeper.handle(work, most, &mut self.inner);
         env.handled += std::mem::take(&mut self.inner.handled);
         if !self.inner.outlets.is_empty()
             || !self.keeper.timers.is_empty()
@@ -143,6 +137,10 @@ impl<W: Worker> Machine for Combiner<W> {
         }
         // Parts must leave before any later item is passed on.
         env.outlets.send();
+    }
+
+    fn live_keys(&self) -> usize {
+        self.keeper.live_keys()
     }
 
     fn states(&self) -> &dyn Any {

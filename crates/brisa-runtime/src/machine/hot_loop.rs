@@ -80,9 +80,9 @@ pub(super) fn by_key<W: Worker, T: Send + Sync + 'static, By: Keying<T, W::Key>>
         let mut hashes = if Keeper::<W>::HAS_KEY { &batch.hashes[..] } else { &[] };
         let large = session.states.table.is_large();
         if large && hashes.is_empty() {
-            if spare_hashes.is_empty() {
-                spare_hashes.extend(batch.items.iter().map(hash_of));
-            }
+            // A stretch at a time, which is then still in cache for its turn.
+            let fresh = batch.items.iter().take(range.end + LOOKAHEAD).skip(spare_hashes.len());
+            spare_hashes.extend(fresh.map(hash_of));
             hashes = &spare_hashes;
         }
         let hashes = hashes.get(range.start..).unwrap_or_default();

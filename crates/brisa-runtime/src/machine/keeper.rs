@@ -225,6 +225,10 @@ impl<W: Worker> Machine for Keeper<W> {
         Ok(outcome.map_err(|trouble| trouble.fatal_in("`finish`"))?)
     }
 
+    fn live_keys(&self) -> usize {
+        self.states.table.len()
+    }
+
     fn states(&self) -> &dyn Any {
         &self.states
     }

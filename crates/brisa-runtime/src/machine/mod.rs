@@ -104,6 +104,8 @@ pub(crate) trait Machine: Send {
     /// Puts whatever it holds back into the outlets, ahead of a signal or a drain.
     fn release(&mut self, _env: &mut Env) {}
 
+    fn live_keys(&self) -> usize;
+
     /// Its [`States`].
     fn states(&self) -> &dyn Any;
 }

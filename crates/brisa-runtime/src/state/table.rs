@@ -226,7 +226,8 @@ impl<K: Eq, S> View<'_, K, S> {
         line(0);
         line(1);
         // The largest tables are the fullest, and there a line too few means a wait for main memory.
-        if size_of_val(self.slots) >= DENSE_BYTES {
+        // A large entry spans as many.
+        if size_of_val(self.slots) >= DENSE_BYTES || size_of::<Entry<K, S>>() > 128 {
             line(2);
             line(3);
         }

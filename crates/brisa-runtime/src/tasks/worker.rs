@@ -1,6 +1,5 @@
 //! Drives a [`Machine`]: feeds it from the inbox, fires its timers, and sends what it emits.
 
-use std::any::Any;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -54,9 +53,9 @@ impl WorkerTask {
         })
     }
 
-    /// Looks at the worker's states between two turns, however long its queue is.
-    pub async fn inspect<T>(&self, look: impl FnOnce(&dyn Any) -> T) -> T {
-        look(self.0.lock().await.machine.states())
+    /// Looks at the worker's machine between two turns, however long its queue is.
+    pub async fn inspect<T>(&self, look: impl FnOnce(&dyn Machine) -> T) -> T {
+        look(&*self.0.lock().await.machine)
     }
 
     async fn serve(&self) -> Result<std::convert::Infallible, Failure> {

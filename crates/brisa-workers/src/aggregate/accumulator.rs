@@ -6,13 +6,14 @@ use brisa_record::{Number, OwnedValue, Value};
 use brisa_runtime::{Origin, Time};
 use brisa_state::{Merge, Strength};
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 use twofloat::TwoFloat;
 
 use super::sketch::Sketch;
 
-/// One accumulator for each column of the [`Aggregates`](super::Aggregates).
+/// One accumulator for each column of the [`Aggregates`](super::Aggregates). A few take no allocation.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Summary(pub(super) Box<[Accumulator]>);
+pub(crate) struct Summary(pub(super) SmallVec<[Accumulator; 3]>);
 
 impl Merge for Summary {
     #[inline(always)]
