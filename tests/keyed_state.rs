@@ -119,6 +119,67 @@ async fn increase_passes_over_a_missing_reading_and_takes_a_fall_as_a_reset() {
     assert_eq!((&*rows, dead.len()), ("null null 2.5 3", 1));
 }
 
+#[tokio::test]
+async fn an_older_value_keeps_the_life_that_newer_touches_gave() {
+    let replay =
+        Replay::of(r#"{"t":0,"v":1} {"t":50} {"t":100} {"t":10,"v":2} {"t":159} {"t":300}"#);
+    let stage = "worker = 'ttl', config = { fields.v = '1m', touch = true }";
+    assert_eq!(replay.pick(stage, &["v"]).await.0, "1 1 1 2 2 null");
+}
+
+#[tokio::test]
+async fn a_late_repeat_never_passes() {
+    let rows = r#"{"t":0,"k":1} {"t":150,"k":2} {"t":151,"k":2} {"t":100,"k":1} {"t":100,"k":3} {"t":600,"k":2} {"t":601,"k":2} {"t":0,"k":1}"#;
+    let replay = Replay { max_delay: Some(1), ..Replay::of(rows) };
+    let (rows, dead) =
+        replay.pick("worker = 'dedupe', key = 'k', config.within = '2m'", &["k"]).await;
+    assert_eq!(rows, "1 2 3 2");
+    assert!(matches!(&dead[..], [reason] if reason.contains("too late to tell")), "{dead:?}");
+}
+
+#[tokio::test]
+async fn the_totals_of_periods_roll_up_while_the_watermark_moves() {
+    let replay = Replay {
+        rows: (0..180).map(|n| json!({ "t": n * 60 })).collect(),
+        batch: 1,
+        max_delay: Some(1),
+    };
+    let hours = "worker = 'window', config = { every = '1h', fields.n = 'sum(total)' }";
+    let (rows, _) = replay.run(&["worker = 'counter', config.reset = '1m'", hours]).await;
+    assert!(rows.iter().map(|row| &row["n"]).eq([60; 3].iter()));
+}
+
+#[test]
+fn a_cell_is_still_text_and_a_number_after_a_stateful_worker() {
+    let folder = Folder::new();
+    folder.write("in.csv", "t;zip;v\n1;12345;1,5\n2;08123;2,5\n");
+    let filter =
+        "worker = 'filter', config.where = 'zip == \"12345\" && zip > 9 && v.startsWith(\"1\")'";
+    for stage in [
+        "worker = 'window', config = { every = '1h', fields.v = 'last(v)' }",
+        "worker = 'ttl', config.fields.v = '1h'",
+    ] {
+        folder.chain(
+            "path = 'in.csv', time = 't'",
+            &[&format!("key = 'zip', {stage}"), filter],
+            "path = '-', columns = ['zip', 'v']",
+        );
+        assert_eq!(folder.run(0).stdout, "{\"zip\":12345,\"v\":1.5}\n");
+    }
+}
+
+#[test]
+fn a_file_with_no_time_or_with_its_newest_first_is_remarked_on() {
+    let (folder, dedupe) = (Folder::new(), "worker = 'dedupe', config.within = '1s'");
+    folder.write("in.csv", "t,v\n9,1\n5,1\n");
+    for (time, remark) in
+        [("", "`read` has no `time`"), (", time = 't'", "`ordered = true` sorts them")]
+    {
+        folder.chain(&format!("path = 'in.csv'{time}"), &[dedupe], "path = '-'");
+        assert!(folder.run(0).stderr.contains(remark), "{remark}");
+    }
+}
+
 /// The messages for a chain of stages after `tick`, each fed by the routing before its table.
 fn refusals(tick: &str, stages: &[&str]) -> String {
     let mut text = format!("generating.in = {{ worker = 'tick'{tick}");
@@ -172,6 +233,7 @@ fn a_config_that_cannot_work_is_refused_with_its_remedy() {
         (vec![window("every = '1s', history = 1000000000")], "1000000000 slots"),
         (vec![window("last = 1000000000")], "1000000000 slots"),
         (vec![window("every = '7m', over = '1h'")], "a multiple of `every`"),
+        (vec![window("every = 60")], "such as \"90s\""),
         (vec![window("every = '0s'")], "expected a period"),
         (vec![window("every = '1m', gap = '1m'")], "just one of"),
         (vec![window("gap = '1m', fields.start = 'min(n)'")], "two fields called `start`"),

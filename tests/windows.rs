@@ -114,7 +114,7 @@ async fn tumbling_and_sliding_windows_equal_group_by_and_late_records_revise_the
     for seed in 0..48 {
         let mut case =
             Case::new(seed, [2000, 60, 60][seed as usize % 3], (seed % 3 > 0).then_some(seed % 7));
-        let (every, width) = (case.random.i64(1..15), [1, 1, 2, 9][case.random.usize(..4)]);
+        let (every, width) = (case.random.i64(1..15), [1, 1, 2, 9, 70][case.random.usize(..5)]);
         let (history, revise) = (case.random.i64(0..8), case.random.u8(..5) > 0);
         // Each window's events, and how often it has been emitted.
         let (mut windows, mut want) = (BTreeMap::<_, (Vec<Event>, i64)>::new(), Groups::new());
@@ -164,10 +164,10 @@ async fn sessions_join_whatever_the_order_until_they_close() {
         let (gap, mut sessions, mut dead_letters) = (case.random.i64(1..20), Groups::new(), 0);
         for (event @ (key, time, _), watermark) in case.arrivals() {
             let own = || sessions.keys().filter(|session| session[0] == key);
-            let is_in_open =
-                own().any(|&[_, start, end, _]| (start..end).contains(&time) && end > watermark);
+            let joins_open = own()
+                .any(|&[_, start, end, _]| start < time + gap && time < end && end > watermark);
             let is_before_closed = own().any(|&[_, _, end, _]| time < end && end <= watermark);
-            if !is_in_open && (time + gap <= watermark || is_before_closed) {
+            if is_before_closed || (time + gap <= watermark && !joins_open) {
                 dead_letters += 1;
                 continue;
             }
@@ -259,4 +259,30 @@ async fn minutes_roll_up_and_each_window_has_its_top() {
         );
         assert_eq!(dead.len(), 0);
     }
+}
+
+#[tokio::test]
+async fn one_record_slides_through_very_many_windows() {
+    let stage = "worker = 'window', config = { every = '1s', over = '3h', fields.n = 'count()' }";
+    let (rows, _) = Replay::of(r#"{"t":0} {"t":5}"#).run(&[stage]).await;
+    assert!(rows.iter().map(|row| seconds(&row["end"])).eq(1..=10_805));
+}
+
+#[tokio::test]
+async fn large_numbers_that_are_close_have_their_spread() {
+    let rows = (0..3).map(|n| json!({ "t": 0, "v": 1_700_000_000_000_000_000_u64 + n * 100 }));
+    let stage = "worker = 'window', config = { every = '1s', fields.d = 'stddev(v)' }";
+    assert_eq!(
+        Replay { rows: rows.collect(), ..Replay::default() }.pick(stage, &["d"]).await.0,
+        "100.0"
+    );
+}
+
+#[tokio::test]
+async fn top_can_rank_the_windows_themselves() {
+    let window = "worker = 'window', config = { every = '1m', fields.n = 'count()' }";
+    let replay = Replay::of(r#"{"t":0} {"t":60} {"t":61} {"t":120}"#);
+    let (rows, _) =
+        replay.run(&[window, "worker = 'top', config = { n = 1, by = 'n', overall = true }"]).await;
+    assert!(rows.iter().map(|row| seconds(&row["start"])).eq([60]));
 }

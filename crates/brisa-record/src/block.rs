@@ -6,7 +6,7 @@ use std::sync::Arc;
 use smallvec::SmallVec;
 
 use crate::shape::{Shape, Syntax};
-use crate::value::Value;
+use crate::value::{Kind, Value};
 
 #[derive(Default)]
 pub(crate) struct Block {
@@ -72,7 +72,14 @@ impl<'a> Row<'a> {
     pub fn value(self, column: usize) -> Value<'a> {
         match self.shape.syntax {
             Syntax::Csv(dialect) => dialect.value(self.cells(column..column + 1)),
-            Syntax::Json => Value::of_json(self.span(column + 1)),
+            Syntax::Json => {
+                let mut value = Value::of_json(self.span(column + 1));
+                let is_cell = self.shape.cell_columns.unbounded_shr(column as u32) & 1 == 1;
+                if is_cell && matches!(value.kind, Kind::Number | Kind::Text) {
+                    value.kind = Kind::SETTLED_CELL;
+                }
+                value
+            }
             Syntax::Spans(kind) => Value { kind, text: self.span(column + 1) },
         }
     }

@@ -30,11 +30,14 @@ struct Part {
 impl Part {
     #[inline]
     fn of(value: Value) -> Self {
-        value.settled(|value| match value.kind {
+        value.settled(|settled| match settled.kind {
             Kind::Escaped | Kind::Doubled => {
-                Self { kind: Kind::Text, text: value.to_text().into() }
+                Self { kind: Kind::Text, text: settled.to_text().into() }
             }
-            kind => Self { kind, text: value.text.into() },
+            _ if value.stays_a_cell() => {
+                Self { kind: Kind::SETTLED_CELL, text: settled.text.into() }
+            }
+            kind => Self { kind, text: settled.text.into() },
         })
     }
 
@@ -140,7 +143,7 @@ impl Hash for RecordKey {
 
 impl fmt::Debug for RecordKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(&OwnedValue::from(self).borrow(), f)
+        fmt::Debug::fmt(&OwnedValue::from(self).borrow().settle().borrow(), f)
     }
 }
 

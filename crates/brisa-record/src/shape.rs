@@ -30,6 +30,8 @@ pub struct Shape {
     pub(crate) syntax: Syntax,
     /// The file whose header fixes the names.
     pub(crate) fixed_by: Option<Box<str>>,
+    /// For JSON that was made of values: a bit for each column that was a cell, and reads as one.
+    pub(crate) cell_columns: u64,
     index: OnceLock<AHashMap<CompactString, u32>>,
     json_keys: OnceLock<Box<[Box<[u8]>]>>,
 }
@@ -38,6 +40,12 @@ impl Shape {
     /// For rows of JSON.
     pub(crate) fn new(names: impl IntoIterator<Item: AsRef<str>>) -> Arc<Self> {
         Self::of(names, Syntax::Json, None)
+    }
+
+    pub(crate) fn with_cells(&self, cell_columns: u64) -> Arc<Self> {
+        let mut shape = Self::new(&self.names);
+        Arc::get_mut(&mut shape).expect("it is new").cell_columns = cell_columns;
+        shape
     }
 
     /// For rows whose fields are [parts of the chunk](crate::Rows::add_spans), and plain text.
@@ -70,6 +78,7 @@ impl Shape {
             names: names.into_iter().map(|name| name.as_ref().into()).collect(),
             syntax,
             fixed_by,
+            cell_columns: 0,
             index: OnceLock::new(),
             json_keys: OnceLock::new(),
         })

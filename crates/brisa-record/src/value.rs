@@ -29,6 +29,11 @@ pub(crate) enum Kind {
     Cell(Decimal),
 }
 
+impl Kind {
+    /// A cell whose decimal comma, if it had one, has become a point.
+    pub const SETTLED_CELL: Self = Self::Cell(Decimal::NoComma);
+}
+
 /// What a [`Value`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Type {
@@ -244,6 +249,14 @@ impl<'a> Value<'a> {
             "" => Value::NULL,
             _ => Value { kind: if is_number { Kind::Number } else { Kind::Text }, text },
         })
+    }
+
+    /// Whether it is a cell whose settled text means the same as a [`Kind::SETTLED_CELL`].
+    #[inline]
+    pub(crate) fn stays_a_cell(self) -> bool {
+        let Kind::Cell(decimal) = self.kind else { return false };
+        !self.text.is_empty()
+            && (decimal.trusts_points() || self.settled(|own| own.kind == Kind::Number))
     }
 
     /// The value as JSON output has it, where a cell is null, a number or a string.

@@ -38,7 +38,7 @@ impl<W: Worker> TestKit<W> {
             declare_worker(&worker, ItemType::plain(), ItemType::plain());
         assert!(stage.refusals.is_empty(), "the worker refuses its config: {:?}", stage.refusals);
         let key = key.iter().map(|name| brisa_record::Field::new(name)).collect();
-        let upstream = Upstream { is_endless: true, can_be_late: true, is_windows: false };
+        let upstream = Upstream { is_endless: true, can_be_late: true, ..Upstream::default() };
         let place = Place { stage: "test".into(), count: 1, key, upstream, ..Place::default() };
         let worker = Mutex::new(Some(worker));
         let make = Arc::new(move || worker.lock().take().expect("a kit starts its worker once"));

@@ -75,6 +75,8 @@ pub struct Upstream {
     pub is_endless: bool,
     /// The watermark can move before the end, so an item can be late.
     pub can_be_late: bool,
+    /// The items of a generator have no time that means anything.
+    pub is_untimed: bool,
     /// Every item is a window's row, whose time is just before that window's end.
     pub is_windows: bool,
 }

@@ -19,7 +19,7 @@ const FIRST_MONDAY: i64 = -3;
 
 /// A length of time, as a config spells it.
 #[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "Spelled")]
 pub(crate) enum Period {
     Nanos(i64),
     /// So many, from this day after the epoch.
@@ -27,10 +27,17 @@ pub(crate) enum Period {
     Months(i64),
 }
 
-impl TryFrom<String> for Period {
+/// What a config has for a length of time. It is there for its message, which shows a bare number its unit.
+#[derive(Deserialize)]
+#[serde(untagged, expecting = "expected a length of time in a string, such as \"90s\"")]
+pub(crate) enum Spelled {
+    Text(String),
+}
+
+impl TryFrom<Spelled> for Period {
     type Error = String;
 
-    fn try_from(text: String) -> Result<Self, String> {
+    fn try_from(Spelled::Text(text): Spelled) -> Result<Self, String> {
         let read = || {
             let span: Span = text.parse().ok().filter(|span: &Span| span.is_positive())?;
             let months = i64::from(span.get_years()) * 12 + i64::from(span.get_months());
@@ -176,7 +183,8 @@ mod tests {
 
     fn window(period: &str, zone: &str, time: &str) -> String {
         let zone = Zone::try_from(zone.to_owned()).unwrap();
-        let mut calendar = Calendar::new(period.to_owned().try_into().unwrap(), Some(&zone));
+        let mut calendar =
+            Calendar::new(Spelled::Text(period.into()).try_into().unwrap(), Some(&zone));
         let nanos = time.parse::<jiff::Timestamp>().unwrap().as_nanosecond();
         let step = calendar.step_of(Time::from_nanos(nanos as i64));
         format!("{} {}", calendar.start(step), calendar.start(step + 1)).replace(":00:00Z", "")

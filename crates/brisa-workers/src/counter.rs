@@ -9,13 +9,12 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::calendar::{Calendar, Period, Zone};
+use crate::doubts::doubt_times;
 use crate::keyed_rows::{KeyedRows, declare_rows, just_before};
 use crate::sparse::Sparse;
 
 const EMIT_TIMER: &str = "emit";
 const FORGET_TIMER: &str = "forget";
-/// A period is kept until this many have begun after it, so that a late record still finds it.
-const PERIODS_KEPT: i64 = 2;
 
 /// Keeps a total for each key, within bounds if it has any.
 ///
@@ -65,6 +64,9 @@ struct Running {
     emit_every: Option<Duration>,
     /// Whether the watermark ends periods here.
     forgets: bool,
+    /// A period is kept until this many have begun after it. That is 2, so that a late record still finds
+    /// it, unless its one row is due as it ends.
+    periods_kept: i64,
 }
 
 /// One key's.
@@ -125,7 +127,7 @@ impl Running {
             (self.forgets, &self.calendar, totals)
             && let Some(oldest) = periods.oldest()
         {
-            context.set_event_timer(FORGET_TIMER, calendar.start(oldest + PERIODS_KEPT));
+            context.set_event_timer(FORGET_TIMER, calendar.start(oldest + self.periods_kept));
         }
     }
 
@@ -133,7 +135,7 @@ impl Running {
     fn period_of(&mut self, time: Time, watermark: Time) -> Result<Option<i64>> {
         let Some(calendar) = &mut self.calendar else { return Ok(None) };
         let period = calendar.step_of(time);
-        if time < watermark && calendar.start(period + PERIODS_KEPT) <= watermark {
+        if time < watermark && calendar.start(period + self.periods_kept) <= watermark {
             return Err(Error::reject(format_args!(
                 "too late: its period ended at {}, and the watermark is {watermark}; a greater `max_delay` waits longer",
                 calendar.start(period + 1)
@@ -150,9 +152,7 @@ impl Running {
         let mut time = context.time();
         if let Some(calendar) = &self.calendar {
             rows.bound(calendar.start(period));
-            if !self.forgets {
-                time = just_before(calendar.start(period + 1));
-            }
+            time = just_before(calendar.start(period + 1));
         }
         rows.value(counter.value()).end(time, context);
     }
@@ -172,7 +172,7 @@ impl Running {
         let (Some(calendar), Totals::ByPeriod(periods)) = (&mut self.calendar, &mut *totals) else {
             return;
         };
-        let first_kept = calendar.step_of(context.time()) - PERIODS_KEPT + 1;
+        let first_kept = calendar.step_of(context.time()) - self.periods_kept + 1;
         while let Some((period, mut counter)) = periods.pop_before(first_kept) {
             self.report(period, &mut counter, context);
         }
@@ -257,7 +257,8 @@ impl Worker for Counter {
         } else {
             let own = self.own_fields();
             declare_rows(stage, "emit", move |_| own.clone());
-            stage.emits_by_key(false);
+            stage.emits_by_key();
+            stage.emits_windows(false);
         }
         if self.emit == Emit::Each || self.set.is_some() || self.max.is_some() || self.min.is_some()
         {
@@ -291,6 +292,7 @@ impl Worker for Counter {
     }
 
     fn start(&mut self, place: &Place) -> Result {
+        self.reset.inspect(|_| doubt_times(place, "reset"));
         let Upstream { is_endless, can_be_late, .. } = place.upstream();
         let (has_totals, is_owner) = (self.emit == Emit::Totals, !place.is_combiner());
         self.running = Some(Running {
@@ -299,6 +301,7 @@ impl Worker for Counter {
             emit_every: (has_totals && is_endless && is_owner)
                 .then(|| self.emit_every.unwrap_or(Duration::from_secs(1))),
             forgets: can_be_late && is_owner,
+            periods_kept: if has_totals && !is_endless { 1 } else { 2 },
         });
         Ok(())
     }

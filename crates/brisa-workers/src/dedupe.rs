@@ -1,9 +1,11 @@
 use std::time::Duration;
 
 use brisa_record::{Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Result, Time, Worker};
+use brisa_runtime::{Context, Declaration, Error, Place, Result, Time, Worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use crate::doubts::{doubt_times, note_disorder};
 
 /// Drops a key's repeats.
 ///
@@ -18,7 +20,7 @@ pub(crate) struct Dedupe {
 impl Worker for Dedupe {
     type In = Record;
     type Key = RecordKey;
-    /// Until when the key's records are dropped.
+    /// The time of the key's last record that passed.
     type State = Option<Time>;
     type Out = Record;
 
@@ -34,27 +36,44 @@ impl Worker for Dedupe {
         }
     }
 
+    fn start(&mut self, place: &Place) -> Result {
+        self.within.inspect(|_| doubt_times(place, "within"));
+        Ok(())
+    }
+
     #[inline]
     fn process(
         &mut self,
         record: &Record,
-        until: &mut Option<Time>,
+        passed_at: &mut Option<Time>,
         context: &mut Context<Self>,
     ) -> Result {
-        // A late record counts from the watermark, or its key would be forgotten before its repeats came.
-        let now = context.time().max(context.watermark());
-        if until.is_none_or(|until| until <= now) {
-            let until = *until.insert(self.within.map_or(Time::MAX, |within| now + within));
-            if context.place().upstream().can_be_late {
-                context.set_event_timer("forget", until);
+        let (time, watermark) = (context.time(), context.watermark());
+        let later = |time: Time| self.within.map_or(Time::MAX, |within| time + within);
+        match *passed_at {
+            Some(passed_at) if time < passed_at && self.within.is_some() => {
+                note_disorder(context.place())
             }
-            context.emit(record.share());
+            Some(passed_at) if time < later(passed_at) => {}
+            _ if later(time) < watermark => {
+                return Err(Error::reject(format_args!(
+                    "too late to tell whether it is a repeat: it is more than `within` behind the watermark, {watermark}; a greater `max_delay` waits longer"
+                )));
+            }
+            _ => {
+                *passed_at = Some(time);
+                // Until then a record that is not too late could be a repeat of this one.
+                if context.place().upstream().can_be_late {
+                    context.set_event_timer("forget", later(later(time)));
+                }
+                context.emit(record.share());
+            }
         }
         Ok(())
     }
 
-    fn timer(&mut self, _: &str, until: &mut Option<Time>, _: &mut Context<Self>) -> Result {
-        *until = None;
+    fn timer(&mut self, _: &str, passed_at: &mut Option<Time>, _: &mut Context<Self>) -> Result {
+        *passed_at = None;
         Ok(())
     }
 }

@@ -1,7 +1,9 @@
 use brisa_record::{Field, Number, Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Error, Result, Worker};
+use brisa_runtime::{Context, Declaration, Error, Result, Time, Worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+use crate::doubts::note_disorder;
 
 /// Turns the readings of a rising meter into how far it moved.
 ///
@@ -24,12 +26,13 @@ pub(crate) fn number_in(field: &Field, record: &Record) -> Result<Option<Number>
 impl Worker for Increase {
     type In = Record;
     type Key = RecordKey;
-    /// The last reading.
-    type State = Option<Number>;
+    /// The last reading, and its time.
+    type State = Option<(Number, Time)>;
     type Out = Record;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.needs_order();
+        stage.accumulates();
         stage.needs_field("of", self.of.name());
         stage.adds_fields(["increase"]);
     }
@@ -37,11 +40,14 @@ impl Worker for Increase {
     fn process(
         &mut self,
         record: &Record,
-        last: &mut Option<Number>,
+        last: &mut Self::State,
         context: &mut Context<Self>,
     ) -> Result {
         let reading = number_in(&self.of, record)?;
-        let increase = last.zip(reading).map(|(last, reading)| {
+        let increase = last.zip(reading).map(|((last, last_time), reading)| {
+            if context.time() < last_time {
+                note_disorder(context.place());
+            }
             let moved = match (last, reading) {
                 _ if reading < last => Some(reading),
                 (Number::Integer(last), Number::Integer(reading)) => {
@@ -52,7 +58,7 @@ impl Worker for Increase {
             moved.ok_or_else(|| Error::reject("the increase overflows"))
         });
         context.emit(record.share().with("increase", increase.transpose()?));
-        *last = reading.or(*last);
+        *last = reading.map(|reading| (reading, context.time())).or(*last);
         Ok(())
     }
 }

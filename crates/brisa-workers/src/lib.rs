@@ -7,6 +7,7 @@ mod calendar;
 mod counter;
 mod debug;
 mod dedupe;
+mod doubts;
 mod filter;
 mod format;
 mod increase;

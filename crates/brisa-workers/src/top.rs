@@ -3,7 +3,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use brisa_record::{Field, Number, Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Error, Origin, Result, Time, Worker};
+use brisa_runtime::{Context, Declaration, Error, Origin, Result, Time, Upstream, Worker};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,9 @@ pub(crate) struct Top {
     /// The field, which holds a number.
     #[schemars(with = "String")]
     by: Field,
+    /// True ranks the rows of all windows together, at the end, as for the busiest days.
+    #[serde(default)]
+    overall: bool,
 }
 
 /// The best first. The last part keeps equals apart, in the order that they came.
@@ -35,20 +38,23 @@ pub(crate) struct Ranking {
 
 const ONE_NANOSECOND: Duration = Duration::from_nanos(1);
 
-/// Emits the rankings of the windows whose rows are before `end`.
-fn emit_before(end: Time, rankings: &mut Sparse<Ranking>, context: &mut Context<Top>) {
-    while let Some((time, ranking)) = rankings.pop_before(end.as_nanos()) {
-        let time = if context.place().upstream().is_windows {
-            Time::from_nanos(time)
-        } else {
-            context.time()
-        };
-        ranking.records.into_values().for_each(|record| context.emit_at(time, record));
+impl Top {
+    fn ranks_each_window(&self, upstream: Upstream) -> bool {
+        upstream.is_windows && !self.overall
+    }
+
+    /// Emits the rankings of the windows whose rows are before `end`.
+    fn emit_before(&self, end: Time, rankings: &mut Sparse<Ranking>, context: &mut Context<Self>) {
+        let by_window = self.ranks_each_window(context.place().upstream());
+        while let Some((time, ranking)) = rankings.pop_before(end.as_nanos()) {
+            let time = if by_window { Time::from_nanos(time) } else { context.time() };
+            ranking.records.into_values().for_each(|record| context.emit_at(time, record));
+        }
     }
 }
 
 fn schedule(rankings: &Sparse<Ranking>, context: &mut Context<Top>) {
-    if let Some(time) = rankings.oldest().filter(|_| context.place().upstream().is_windows) {
+    if let Some(time) = rankings.oldest() {
         context.set_event_timer("close", Time::from_nanos(time) + ONE_NANOSECOND);
     }
 }
@@ -63,14 +69,18 @@ impl Worker for Top {
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.needs_field("by", self.by.name());
         stage.keeps_fields();
-        stage.emits_by_key(None);
+        stage.emits_by_key();
+        let overall = self.overall;
+        if overall {
+            stage.emits_windows(false);
+        }
         stage.accumulates();
         if !(1..=MOST_SLOTS as usize).contains(&self.n) {
             stage.refuse("n", format_args!("it must be from 1 to {MOST_SLOTS}"));
         }
-        stage.refuse_if("n", |taken| {
-            let reason = "`top` emits at the end, which endless input lacks; put a `window` with `every` before it";
-            (taken.upstream.is_endless && !taken.upstream.is_windows).then(|| reason.to_owned())
+        stage.refuse_if("n", move |taken| {
+            let reason = "`top` emits at the end, which endless input lacks; put a `window` with `every` before it, and leave out `overall`";
+            (taken.upstream.is_endless && (overall || !taken.upstream.is_windows)).then(|| reason.to_owned())
         });
     }
 
@@ -81,11 +91,11 @@ impl Worker for Top {
         context: &mut Context<Self>,
     ) -> Result {
         let Some(number) = number_in(&self.by, record)? else { return Ok(()) };
-        let is_windows = context.place().upstream().is_windows;
-        if is_windows && context.time() < context.watermark() {
+        let by_window = self.ranks_each_window(context.place().upstream());
+        if by_window && context.time() < context.watermark() {
             return Err(Error::reject("too late: the top of its window has been emitted"));
         }
-        let time = if is_windows { context.time().as_nanos() } else { 0 };
+        let time = if by_window { context.time().as_nanos() } else { 0 };
         let (Ranking { records, admitted }, is_new) = rankings.entry(time, Ranking::default);
         let rank = (Reverse(number), context.origin(), *admitted);
         if records.len() < self.n
@@ -98,7 +108,7 @@ impl Worker for Top {
             records.insert(rank, record.clone());
             *admitted += 1;
         }
-        if is_new {
+        if is_new && by_window {
             schedule(rankings, context);
         }
         Ok(())
@@ -110,13 +120,13 @@ impl Worker for Top {
         rankings: &mut Self::State,
         context: &mut Context<Self>,
     ) -> Result {
-        emit_before(context.time(), rankings, context);
+        self.emit_before(context.time(), rankings, context);
         schedule(rankings, context);
         Ok(())
     }
 
     fn finish(&mut self, rankings: &mut Self::State, context: &mut Context<Self>) -> Result {
-        emit_before(Time::MAX, rankings, context);
+        self.emit_before(Time::MAX, rankings, context);
         Ok(())
     }
 }

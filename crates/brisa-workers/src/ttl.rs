@@ -10,7 +10,8 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::calendar::Period;
+use crate::calendar::{Period, Spelled};
+use crate::doubts::{doubt_times, note_disorder};
 use crate::keyed_rows::{KeyedRows, declare_rows};
 
 /// Remembers each key's latest values, each for a time of its own.
@@ -48,14 +49,15 @@ enum Emit {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[serde(try_from = "Spelled")]
 struct Lifetime(Life);
 
-impl TryFrom<String> for Lifetime {
+impl TryFrom<Spelled> for Lifetime {
     type Error = String;
 
-    fn try_from(text: String) -> std::result::Result<Self, String> {
-        let duration = Period::try_from(text.clone()).ok().and_then(Period::duration);
+    fn try_from(Spelled::Text(text): Spelled) -> std::result::Result<Self, String> {
+        let duration =
+            Period::try_from(Spelled::Text(text.clone())).ok().and_then(Period::duration);
         let life = duration.map(Life::After).or((text == "never").then_some(Life::Never));
         life.map(Self).ok_or_else(|| {
             format!("expected a duration such as \"90s\" or \"7d\", or \"never\", found {text:?}")
@@ -154,12 +156,19 @@ impl Worker for Ttl {
         let own = self.own_fields();
         match self.emit {
             Emit::Each => stage.changes_only(&own),
-            Emit::Expired => stage.emits_by_key(false),
+            Emit::Expired => {
+                stage.emits_by_key();
+                stage.emits_windows(false);
+            }
         }
         declare_rows(stage, "fields", move |_| own.clone());
     }
 
     fn start(&mut self, place: &Place) -> Result {
+        if self.ttl_from.is_some() || self.fields.values().any(|lifetime| lifetime.0 != Life::Never)
+        {
+            doubt_times(place, "fields");
+        }
         self.readers = self.fields.keys().map(|name| Field::new(name)).collect();
         self.rows = (self.emit == Emit::Expired).then(|| KeyedRows::new(place, &self.own_fields()));
         Ok(())
@@ -174,19 +183,23 @@ impl Worker for Ttl {
         let time = context.time();
         let life_from = self.life_from(record, time)?;
         let now = state.latest.unwrap_or(time).max(time).max(context.watermark());
-        state.latest = Some(now);
+        if state.latest.replace(now) > Some(time) {
+            note_disorder(context.place());
+        }
         self.expire(state, now, context);
         for ((name, Lifetime(life)), reader) in self.fields.iter().zip(&self.readers) {
             let (held, life) = (state.live.get_mut(name, now), life_from.unwrap_or(*life));
             let is_newest = held.as_ref().is_none_or(|held| held.put_at <= time);
+            // Newer records than this one may have touched the field already.
+            let since = held.as_ref().map_or(time, |held| held.renewed_at.max(time));
             match (reader.get(record).filter(|value| is_newest && !value.is_null()), held) {
-                (Some(value), _) if now < life.deadline(time) => {
-                    let held = Held { value: value.into(), put_at: time, renewed_at: time, life };
-                    state.live.put(name.clone(), held, life, time);
+                (Some(value), _) if now < life.deadline(since) => {
+                    let held = Held { value: value.into(), put_at: time, renewed_at: since, life };
+                    state.live.put(name.clone(), held, life, since);
                 }
                 (Some(value), held) if held.is_some() || time == now => {
                     state.live.remove(name, now);
-                    report(&mut self.rows, name, value.into(), life.deadline(time), context);
+                    report(&mut self.rows, name, value.into(), life.deadline(since), context);
                 }
                 (None, Some(held)) if self.touch && held.renewed_at < time => {
                     held.renewed_at = time;

@@ -41,7 +41,7 @@ impl<'a, W: Worker> Scene<'a, W> {
     pub fn context<'b>(&'b mut self, key: &'b W::Key, stamp: Option<&'b Stamp>) -> Context<'b, W> {
         let Self { main, further, timers, place, moment } = self;
         let scene = Scene { main, further, timers, place, moment };
-        Context { scene, key, stamp, retire: false, pause: false }
+        Context { scene, key, stamp, retire: false, is_unfinished: false, pause: false }
     }
 }
 
@@ -51,6 +51,7 @@ pub struct Context<'a, W: Worker> {
     key: &'a W::Key,
     stamp: Option<&'a Stamp>,
     pub(crate) retire: bool,
+    pub(crate) is_unfinished: bool,
     /// An outlet holds a whole batch or a timer is due, so the next item must wait.
     pub(crate) pause: bool,
 }
@@ -132,6 +133,12 @@ impl<'a, W: Worker> Context<'a, W> {
     /// Cancels this key's timer called `name`, if it has one.
     pub fn cancel_timer(&mut self, name: &str) {
         self.scene.timers.cancel(self.key, name);
+    }
+
+    /// Asks for [`Worker::finish`] to run again for this key, once the targets have room. A key with
+    /// very much to emit does that a part at a time.
+    pub fn finish_later(&mut self) {
+        (self.is_unfinished, self.pause) = (true, true);
     }
 
     /// Drops this key's state and timers when the call returns `Ok`. Its next item starts it anew.

@@ -143,6 +143,11 @@ impl<G: Generator> Declaration<G> {
         self.signature.source.is_endless = true;
     }
 
+    /// Its items have no time but their arrival, which tells nothing, as for a file that is read flat out.
+    pub fn untimed(&mut self) {
+        self.signature.source.is_untimed = true;
+    }
+
     /// What moves its watermark, in place of the default.
     pub fn watermark(&mut self, watermark: Watermark) {
         self.watermark = Some(watermark);
@@ -209,11 +214,15 @@ impl<W: Worker> Declaration<W> {
     }
 
     /// It emits from timers or `finish`, with the key's fields, so only each key's items are in a fixed
-    /// order. `are_windows` tells whether each is a window's row, with a time just before its end;
-    /// `None` means that they are if its input is.
-    pub fn emits_by_key(&mut self, are_windows: impl Into<Option<bool>>) {
+    /// order.
+    pub fn emits_by_key(&mut self) {
         self.signature.passage = Passage::ByKey;
-        self.signature.emits_windows = are_windows.into();
+    }
+
+    /// Whether each item that it emits is a window's row, with a time just before that window's end.
+    /// Unless it says, they are if its input is.
+    pub fn emits_windows(&mut self, are_windows: bool) {
+        self.signature.emits_windows = Some(are_windows);
     }
 
     /// A late item makes it emit a row again, unless `option` is set to false.

@@ -134,9 +134,9 @@ impl<T: Item> HeadStart<T> {
         if parts.is_some() {
             batch.clear();
         }
+        batch.compact();
         let (mut items, mut stamps) =
             (std::mem::take(&mut batch.items), std::mem::take(&mut batch.stamps));
-        crate::flow::compact(&mut items);
         // A queue is charged for the memory that a selection has left unused.
         if items.len() < items.capacity() / 2 {
             items.shrink_to_fit();

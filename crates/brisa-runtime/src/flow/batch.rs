@@ -134,13 +134,6 @@ impl<T: 'static> Batch<T> {
     }
 }
 
-/// Lets records go of input that they hardly use.
-pub(crate) fn compact(items: &mut dyn Any) {
-    if let Some(records) = items.downcast_mut::<Vec<Record>>() {
-        Record::compact(records);
-    }
-}
-
 /// A batch as queues see it. Its consumer downcasts it once.
 pub(crate) trait AnyBatch: Any + Send + Sync {
     fn len(&self) -> usize;
@@ -150,6 +143,8 @@ pub(crate) trait AnyBatch: Any + Send + Sync {
     fn stages_ahead(&self) -> usize;
     /// The memory that the items keep alive.
     fn bytes(&self) -> usize;
+    /// Lets records go of input that they hardly use.
+    fn compact(&mut self);
     fn clear(&mut self);
     fn letter(&self, index: usize, reason: String) -> Letter;
 }
@@ -183,6 +178,12 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
         };
         let unused = (self.items.capacity() - self.items.len()) * size_of::<T>();
         items + unused + self.stamps.capacity() * size_of::<Stamp>()
+    }
+
+    fn compact(&mut self) {
+        if let Some(records) = (&mut self.items as &mut dyn Any).downcast_mut::<Vec<Record>>() {
+            Record::compact(records);
+        }
     }
 
     fn clear(&mut self) {

@@ -19,7 +19,7 @@ mod spares;
 mod watermarks;
 
 pub(crate) use audit::Audit;
-pub(crate) use batch::{AnyBatch, Batch, Render, Stamp, compact, greatest_time};
+pub(crate) use batch::{AnyBatch, Batch, Render, Stamp, greatest_time};
 pub(crate) use bell::Bell;
 pub(crate) use bridge::{Bridge, Convert};
 pub(crate) use inbox::{Inbox, Message, Signal};

@@ -10,6 +10,9 @@ use crate::api::Time;
 use crate::define::Port;
 use crate::tasks::Slot;
 
+/// A batch may be this many times as long as what is left of it.
+const MOST_WASTE: usize = 4;
+
 /// Each batch is sorted as it comes, and the batches are merged as they leave.
 pub(super) struct Sorter {
     /// The types of the stage's inputs.
@@ -80,11 +83,30 @@ impl Sorter {
             port.copy_item(&*run.work.batch, index as usize, gathered);
             count += 1;
             match run.rest.last() {
-                Some(&next) => run.head.0.0 = run.work.batch.stamp(next as usize),
+                Some(&next) => {
+                    run.head.0.0 = run.work.batch.stamp(next as usize);
+                    if run.rest.len() * MOST_WASTE < run.work.batch.len() && !can_leave(&run) {
+                        run.shed(&**port);
+                    }
+                }
                 None => super::recycle(PeekMut::pop(run).work.batch),
             }
         }
         Some(Work { batch, input, to_each_key, cursor: 0 })
+    }
+}
+
+impl Run {
+    /// Lets go of the items that have left, or one far ahead of its batch would keep them all alive.
+    fn shed(&mut self, port: &dyn Port) {
+        let mut batch = port.empty_batch();
+        let own = Arc::get_mut(&mut batch).expect("it is new");
+        for (index, place) in self.rest.iter_mut().zip(0..) {
+            port.copy_item(&*self.work.batch, std::mem::replace(index, place) as usize, own);
+        }
+        own.compact();
+        self.rest.shrink_to_fit();
+        self.work.batch = batch;
     }
 }
 

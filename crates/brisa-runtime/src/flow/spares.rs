@@ -6,7 +6,7 @@
 use std::cell::RefCell;
 use std::sync::Arc;
 
-use super::{AnyBatch, Batch, compact};
+use super::{AnyBatch, Batch};
 
 const MOST_SPARES: usize = 16;
 const LARGEST_SPARE: usize = 512 << 10;
@@ -18,7 +18,7 @@ thread_local! {
 
 /// Takes the contents of `batch`, and leaves it empty with memory for about as many items.
 pub(super) fn pack<T: Send + Sync + 'static>(batch: &mut Batch<T>) -> Arc<dyn AnyBatch> {
-    compact(&mut batch.items);
+    batch.compact();
     // A queue is charged for memory that a batch does not use, so a spare must not be far too large.
     let suits = |spare: &Arc<dyn AnyBatch>| {
         spare.downcast::<T>().is_some_and(|spare| spare.items.capacity() <= 4 * batch.items.len())

@@ -216,6 +216,9 @@ impl<W: Worker> Machine for Keeper<W> {
                     worker.finish(&mut entry.state, &mut context)?;
                     pause = context.pause;
                     count += 1;
+                    if context.is_unfinished {
+                        break;
+                    }
                 }
                 slot += 1;
             }

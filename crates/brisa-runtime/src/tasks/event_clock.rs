@@ -57,11 +57,14 @@ impl EventClock {
         };
         let (length, start) = self.quiet.get_or_insert((Duration::ZERO, start));
         *length += lapse;
-        let goal = match self.previous {
-            Some(_) => (*length >= QUIET).then(|| *start + *length),
-            None => (*length >= IDLE).then(peers).flatten(),
-        };
-        self.raise(goal.unwrap_or(Time::MIN), now);
+        let (length, goal) = (*length, *start + *length);
+        match self.previous {
+            Some(_) if length >= QUIET => self.raise(goal, now),
+            None if length >= IDLE => {
+                self.watermark = self.watermark.max(peers().unwrap_or(Time::MIN).min(now))
+            }
+            _ => {}
+        }
     }
 }
 
@@ -109,5 +112,7 @@ mod tests {
         assert_eq!(clock.watermark(), Time::MIN);
         clock.wait(SECOND, NOW, peers);
         assert_eq!(clock.watermark(), Time::from_secs(70));
+        clock.wait(SECOND, NOW, || Some(NOW - SECOND));
+        assert_eq!(clock.watermark(), NOW - SECOND);
     }
 }

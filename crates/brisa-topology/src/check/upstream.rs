@@ -15,6 +15,7 @@ impl Check<'_> {
             let all = inputs.reduce(|a, b| Upstream {
                 is_endless: a.is_endless || b.is_endless,
                 can_be_late: a.can_be_late || b.can_be_late,
+                is_untimed: a.is_untimed || b.is_untimed,
                 is_windows: a.is_windows && b.is_windows,
             });
             let own = all.unwrap_or(signature.source);

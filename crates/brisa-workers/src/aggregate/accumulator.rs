@@ -62,7 +62,12 @@ pub(super) enum Large {
     First(Timed),
     Last(Timed),
     Marker(Strength, Timed),
-    Spread { count: u64, sum: TwoFloat, squares: TwoFloat },
+    /// `squares` are those of the distances from the mean.
+    Spread {
+        count: u64,
+        mean: TwoFloat,
+        squares: TwoFloat,
+    },
     Quantiles(Sketch),
 }
 
@@ -207,12 +212,13 @@ impl Large {
                 own.clone_from(other)
             }
             (
-                Self::Spread { count, sum, squares },
-                Self::Spread { count: more, sum: other_sum, squares: other_squares },
+                Self::Spread { count, mean, squares },
+                Self::Spread { count: more, mean: other_mean, squares: other_squares },
             ) => {
-                *count += more;
-                *sum += other_sum;
-                *squares += other_squares;
+                let distance = *other_mean - *mean;
+                let shift = distance * *more as f64 / (*count + more) as f64;
+                *squares += *other_squares + distance * shift * *count as f64;
+                (*count, *mean) = (*count + more, *mean + shift);
             }
             (Self::Quantiles(own), Self::Quantiles(other)) => own.merge(other),
             _ => {}
@@ -222,11 +228,8 @@ impl Large {
     fn result(&self) -> OwnedValue {
         match self {
             Self::First(timed) | Self::Last(timed) | Self::Marker(_, timed) => timed.value.clone(),
-            &Self::Spread { count: count @ 2.., sum, squares } => {
-                let deviations = (squares - sum / count as f64 * sum).hi();
-                // Equal values leave only rounding, which grows with their number.
-                let is_noise = deviations <= squares.hi() * 1e-31 * (count as f64).sqrt();
-                (if is_noise { 0.0 } else { (deviations / (count - 1) as f64).sqrt() }).into()
+            &Self::Spread { count: count @ 2.., squares, .. } => {
+                (squares / (count - 1) as f64).hi().sqrt().into()
             }
             Self::Spread { .. } | Self::Quantiles(_) => Value::NULL.into(),
         }

@@ -173,8 +173,8 @@ impl Operand {
         match fold {
             Fold::Quantiles => Ok(Large::Quantiles(Sketch::of(float)).into()),
             Fold::Spread if float * float < LARGEST_SUMMAND => {
-                let sum = number.to_integer().map_or(TwoFloat::from(float), TwoFloat::from);
-                Ok(Large::Spread { count: 1, sum, squares: sum * sum }.into())
+                let mean = number.to_integer().map_or(TwoFloat::from(float), TwoFloat::from);
+                Ok(Large::Spread { count: 1, mean, squares: 0.0.into() }.into())
             }
             _ => Err(Error::reject(format_args!(
                 "`{}` is {float:e}, and adding up such values would overflow",

@@ -55,7 +55,7 @@ impl TryFrom<String> for Aggregate {
         let known = FUNCTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
         let (_, mut function) = *known.ok_or_else(|| {
             let names = FUNCTIONS.map(|(name, _)| name).join("`, `");
-            format!("`{name:.80}` is no aggregate; there are `{names}`")
+            format!("`{name:.80}` is no aggregate; there are `{names}`, and a `map` after the window can compute with them")
         })?;
         if let Function::Quantile(share) = &mut function {
             let parts = operand.rsplit_once(',').and_then(|(operand, share)| {
@@ -69,6 +69,9 @@ impl TryFrom<String> for Aggregate {
         }
         let operand: Option<Expression> = match operand.trim() {
             "" | "*" if function == Function::Count => None,
+            operand if operand.to_ascii_lowercase().starts_with("distinct ") => {
+                return Err("there is no `distinct`; a window whose key has that field too, and then a second that counts its rows, gives it".to_owned());
+            }
             "" => return Err(format!("`{name}` takes a field or an expression")),
             operand
                 if operand.find(')') < operand.find('(')

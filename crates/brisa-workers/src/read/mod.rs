@@ -151,6 +151,12 @@ impl Generator for Read {
         if let Some(ahead) = self.max_ahead {
             stage.max_ahead(ahead);
         }
+        if self.time.is_none()
+            && self.rate.is_none()
+            && self.input().is_ok_and(|input| input.total_bytes().is_some())
+        {
+            stage.untimed();
+        }
         let about_time = [
             ("time_format", self.time_format.is_some()),
             ("timezone", self.timezone.is_some()),

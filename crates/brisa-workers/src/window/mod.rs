@@ -1,3 +1,4 @@
+mod blocks;
 mod last;
 mod sessions;
 mod steps;
@@ -19,6 +20,7 @@ use steps::{Grid, Steps};
 use crate::MOST_SLOTS;
 use crate::aggregate::{Aggregate, Aggregates, Summary};
 use crate::calendar::{Calendar, Period, Zone};
+use crate::doubts::doubt_times;
 use crate::keyed_rows::{KeyedRows, declare_rows, just_before};
 
 const TIMER: &str = "close";
@@ -179,7 +181,7 @@ impl Running {
         }
     }
 
-    /// Emits the windows that end by `watermark`.
+    /// Emits the windows that end by `watermark`, or the first of very many.
     fn close(&mut self, state: &mut Windows, watermark: Time, context: &mut Context<Window>) {
         self.emitting(context, |kind, emit| {
             match (&mut *kind, &mut *state) {
@@ -189,7 +191,7 @@ impl Running {
                 }
                 _ => {}
             }
-            state.next_due(kind)
+            state.next_due(kind).filter(|_| watermark < Time::MAX)
         });
     }
 
@@ -270,6 +272,7 @@ impl Worker for Window {
         let names = Vec::from_iter(self.fields.keys().cloned());
         declare_rows(stage, "fields", move |taken| own_fields(names.clone(), taken.upstream));
         stage.accumulates();
+        stage.emits_windows(self.every.is_some());
         match self.kind() {
             Err((option, reason)) => stage.refuse(option, reason),
             Ok(Kind::Last(_)) => {
@@ -277,7 +280,7 @@ impl Worker for Window {
                 stage.changes_only(own_fields(self.fields.keys().cloned(), Upstream::default()));
             }
             Ok(kind) => {
-                stage.emits_by_key(matches!(kind, Kind::Steps(_)));
+                stage.emits_by_key();
                 stage.combine_in_context(merge, |part| 2 * part.open_count());
                 if matches!(kind, Kind::Steps(Grid { revises: true, history: 1.., .. })) {
                     stage.revises_unless("revise");
@@ -288,6 +291,9 @@ impl Worker for Window {
     }
 
     fn start(&mut self, place: &Place) -> Result {
+        if self.last.is_none() {
+            doubt_times(place, if self.gap.is_some() { "gap" } else { "every" });
+        }
         let upstream = place.upstream();
         self.running = Some(Running {
             kind: self.kind().expect("the check has passed it"),
@@ -349,7 +355,11 @@ impl Worker for Window {
     }
 
     fn finish(&mut self, state: &mut Windows, context: &mut Context<Self>) -> Result {
-        self.running().close(&mut std::mem::take(state), Time::MAX, context);
+        self.running().close(state, Time::MAX, context);
+        match state {
+            Windows::Steps(steps) if !steps.is_empty() => context.finish_later(),
+            _ => *state = Windows::None,
+        }
         Ok(())
     }
 

@@ -16,7 +16,7 @@ use crate::aggregate::Summary;
 pub(crate) struct Sessions {
     /// From each one's start to its end and summary.
     open: BTreeMap<Time, (Time, Summary)>,
-    /// The end of the last that closed, for as long as a record in it could pass for a new one.
+    /// The end of the last that closed, for as long as a record in it could start or join another.
     closed_until: Option<Time>,
 }
 
@@ -32,12 +32,9 @@ impl Sessions {
 
     /// Fails if the session of a record that is behind the watermark has closed.
     pub fn admit(&self, span: Range<Time>, watermark: Time) -> Result {
-        let is_inside = self
-            .open
-            .range(..=span.start)
-            .next_back()
-            .is_some_and(|(_, (end, _))| span.start < *end);
-        if is_inside || (span.end > watermark && self.closed_until <= Some(span.start)) {
+        let joins =
+            self.open.range(..span.end).next_back().is_some_and(|(_, (end, _))| span.start < *end);
+        if (joins || span.end > watermark) && self.closed_until <= Some(span.start) {
             return Ok(());
         }
         Err(Error::reject(format_args!(
@@ -73,7 +70,7 @@ impl Sessions {
 
     pub fn next_due(&self, gap: Duration) -> Option<Time> {
         let first_end = self.open.first_key_value().map(|(_, (end, _))| *end);
-        first_end.or(self.closed_until.map(|end| end + gap))
+        first_end.or(self.closed_until.map(|end| end + gap + gap))
     }
 
     /// Emits the sessions that end by `watermark`.
@@ -83,6 +80,6 @@ impl Sessions {
             emit(start..end, &summary, 0);
             self.closed_until = Some(end);
         }
-        self.closed_until.take_if(|end| *end + gap <= watermark);
+        self.closed_until.take_if(|end| self.open.is_empty() && *end + gap + gap <= watermark);
     }
 }

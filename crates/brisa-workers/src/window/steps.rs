@@ -7,12 +7,15 @@ use brisa_state::{Merge, Slider, StepRing};
 use serde::{Deserialize, Serialize};
 
 use super::Emit;
+use super::blocks::{Blocks, add_to};
 use crate::aggregate::Summary;
 use crate::calendar::Calendar;
 use crate::sparse::Sparse;
 
 /// Later than any window.
 const END: i64 = i64::MAX / 2;
+/// At the end of input one step may yet slide through millions of windows.
+const MOST_AT_ONCE: usize = 4096;
 
 /// What all keys have in common.
 pub(super) struct Grid {
@@ -30,6 +33,10 @@ impl Grid {
 
     fn first_step(&self, window: i64) -> i64 {
         window - self.width + 1
+    }
+
+    fn steps(&self, window: i64) -> Range<i64> {
+        self.first_step(window)..window + 1
     }
 
     fn times(&self, window: i64) -> Range<Time> {
@@ -65,15 +72,22 @@ struct Closed {
     revisions: StepRing<u64>,
     /// The windows before this one have been emitted.
     next: i64,
-    /// The ring's steps that lie in that window. It is made from the ring when needed.
+    /// It is made from the ring when needed.
     #[serde(skip)]
-    slider: Option<Slider<Summary>>,
+    totals: Option<Totals>,
+}
+
+/// What gives a window's total without going through its steps.
+enum Totals {
+    /// The steps of the next window. It costs the same at any width, but cannot take a late record.
+    Sliding(Slider<Summary>),
+    Revisable(Blocks),
 }
 
 impl Closed {
     fn new() -> Box<Self> {
         let (ring, revisions) = Default::default();
-        Box::new(Self { ring, revisions, next: -END, slider: None })
+        Box::new(Self { ring, revisions, next: -END, totals: None })
     }
 }
 
@@ -116,38 +130,61 @@ impl Steps {
                     closed.next = step + 1;
                 }
             }
-        } else {
-            self.slide(grid, first_kept..first_open, emit);
+        } else if !self.slide(grid, first_kept..first_open, emit) {
+            return;
         }
         self.closed.take_if(|closed| {
             closed.ring.drop_before(first_kept);
+            if let Some(Totals::Revisable(blocks)) = &mut closed.totals {
+                blocks.drop_before(first_kept);
+            }
             closed.revisions.drop_before(first_open - grid.history);
             closed.ring.is_empty()
         });
     }
 
-    /// Emits the windows before the end of `kept`.
-    fn slide(&mut self, grid: &Grid, kept: Range<i64>, emit: &mut dyn Emit) {
-        let Closed { ring, next, slider, .. } = &mut **self.closed.get_or_insert_with(Closed::new);
-        let slider = slider.get_or_insert_with(|| {
+    /// Emits the windows before the end of `kept`. Gives false if it has left some for another call.
+    fn slide(&mut self, grid: &Grid, kept: Range<i64>, emit: &mut dyn Emit) -> bool {
+        let Closed { ring, next, totals, .. } = &mut **self.closed.get_or_insert_with(Closed::new);
+        let totals = totals.get_or_insert_with(|| {
             let mut slider = Slider::default();
             ring.range(grid.first_step(*next)..END)
                 .for_each(|(step, summary)| slider.push(step, summary.clone()));
-            slider
+            Totals::Sliding(slider)
         });
-        loop {
-            slider.drop_before(grid.first_step(*next));
-            let window = if slider.is_empty() { self.open.oldest() } else { Some(*next) };
-            let Some(window) = window.filter(|window| *window < kept.end) else { return };
-            if let Some((step, summary)) = self.open.pop_before(window + 1) {
-                if step >= kept.start {
-                    ring.entry(step, || summary.clone());
+        for _ in 0..MOST_AT_ONCE {
+            let newest =
+                if let Totals::Sliding(slider) = totals { slider.newest() } else { ring.newest() };
+            let window = if newest >= Some(grid.first_step(*next)) {
+                Some(*next)
+            } else {
+                self.open.oldest()
+            };
+            let Some(window) = window.filter(|window| *window < kept.end) else { return true };
+            let entering = self.open.pop_before(window + 1).map(|(_, summary)| summary);
+            let total = match totals {
+                Totals::Sliding(slider) => {
+                    slider.drop_before(grid.first_step(window));
+                    if let Some(summary) = entering {
+                        if window >= kept.start {
+                            add_to(ring, window, &summary);
+                        }
+                        slider.push(window, summary);
+                    }
+                    slider.total()
                 }
-                slider.push(step, summary);
-            }
-            emit(grid.times(window), &slider.total().expect("the window holds a step"), 0);
+                Totals::Revisable(blocks) => {
+                    if let Some(summary) = entering {
+                        add_to(ring, window, &summary);
+                        blocks.add(window, &summary);
+                    }
+                    blocks.total(ring, grid.steps(window))
+                }
+            };
+            emit(grid.times(window), &total.expect("the window holds a step"), 0);
             *next = window + 1;
         }
+        false
     }
 
     /// Adds to a closed step, and emits each closed window that holds it. Those that were due by
@@ -161,23 +198,24 @@ impl Steps {
         emit: &mut dyn Emit,
     ) {
         let first_open = grid.first_open(watermark);
-        let closed = &mut **self.closed.get_or_insert_with(Closed::new);
-        (closed.next, closed.slider) = (first_open, None);
-        let was_filled = closed.ring.get(step).is_some();
-        let own = closed.ring.entry(step, || summary.clone());
-        if was_filled {
-            own.merge(summary);
-        }
-        let mut steps = closed.ring.range(grid.first_step(step)..first_open).peekable();
-        let mut slider = Slider::default();
+        let Closed { ring, revisions, next, totals } =
+            &mut **self.closed.get_or_insert_with(Closed::new);
+        let mut blocks = match totals.take() {
+            Some(Totals::Revisable(blocks)) => blocks,
+            _ => Blocks::of(ring, grid.width),
+        };
+        let was_filled = add_to(ring, step, summary);
+        blocks.add(step, summary);
         for window in step..first_open.min(step + grid.width) {
-            while let Some((step, summary)) = steps.next_if(|(step, _)| *step <= window) {
-                slider.push(step, summary.clone());
-            }
-            slider.drop_before(grid.first_step(window));
-            let revision = closed.revisions.entry(window, || 0);
-            *revision += u64::from(was_filled || slider.len() > 1);
-            emit(grid.times(window), &slider.total().expect("it holds this step"), *revision);
+            let was_emitted = was_filled || ring.range(grid.steps(window)).nth(1).is_some();
+            let revision = revisions.entry(window, || 0);
+            *revision += u64::from(was_emitted);
+            emit(
+                grid.times(window),
+                &blocks.total(ring, grid.steps(window)).expect("it holds this step"),
+                *revision,
+            );
         }
+        (*next, *totals) = (first_open, Some(Totals::Revisable(blocks)));
     }
 }
