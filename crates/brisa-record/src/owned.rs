@@ -70,11 +70,16 @@ impl<T: Into<Self>> From<Option<T>> for OwnedValue {
 impl From<Number> for OwnedValue {
     fn from(number: Number) -> Self {
         match number {
-            Number::Integer(integer) => {
-                i64::try_from(integer).map_or_else(|_| (integer as u64).into(), Self::from)
-            }
+            Number::Integer(integer) => integer.into(),
             Number::Float(float) => float.into(),
         }
+    }
+}
+
+impl From<i128> for OwnedValue {
+    fn from(integer: i128) -> Self {
+        let long = |_| Self { kind: Kind::Number, text: integer.to_compact_string() };
+        i64::try_from(integer).map_or_else(long, Self::from)
     }
 }
 
@@ -102,7 +107,7 @@ macro_rules! from_display {
     )*};
 }
 
-from_display!(Number: i8, i16, i32, i64, i128, isize, u8, u16, u32, u64, usize);
+from_display!(Number: i8, i16, i32, i64, isize, u8, u16, u32, u64, usize);
 from_display!(Boolean: bool);
 
 macro_rules! from_text {

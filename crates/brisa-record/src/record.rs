@@ -128,7 +128,8 @@ impl Record {
 
     /// [`set`](Self::set) for each of `fields`, whose names all differ.
     pub fn set_each<'a>(&mut self, fields: impl IntoIterator<Item = (&'a str, OwnedValue)>) {
-        let mut added = 0;
+        let (fields, mut added) = (fields.into_iter(), 0);
+        self.edits.reserve_exact(fields.size_hint().0);
         for (name, value) in fields {
             added += usize::from(self.change(name, Some(value), self.edits.len() - added));
         }
@@ -160,7 +161,11 @@ impl Record {
         let (column, place) = self.find_edit(name, end);
         match place {
             Ok(at) => self.edits[at].value = value,
-            Err(at) => self.edits.insert(at, Edit { name: name.into(), column, value }),
+            Err(at) => {
+                // Most records get one, and room for more would travel with each.
+                self.edits.reserve_exact(usize::from(self.edits.is_empty()));
+                self.edits.insert(at, Edit { name: name.into(), column, value })
+            }
         }
         column == ADDED && place.is_err()
     }

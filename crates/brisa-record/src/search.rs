@@ -43,6 +43,7 @@ pub(crate) fn is_same(a: &[u8], b: &[u8]) -> bool {
         4..8 => at_both_ends::<4>(a, b),
         2..4 => at_both_ends::<2>(a, b),
         1 => at_both_ends::<1>(a, b),
+        0 => true,
         _ => a == b,
     }
 }

@@ -328,7 +328,9 @@ impl Worker for Counter {
         });
         match emit {
             Emit::Each => {
-                context.emit(record.share().with("accepted", accepted).with("total", total))
+                let mut answer = record.share();
+                answer.set_each([("accepted", accepted.into()), ("total", total.into())]);
+                context.emit(answer)
             }
             Emit::Totals if !accepted => context.place().tally("changes refused by a bound", 1),
             Emit::Totals => {}

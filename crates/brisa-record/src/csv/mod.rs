@@ -47,7 +47,14 @@ impl Dialect {
 
     #[inline(always)]
     pub(crate) fn plain_value(self, cell: &str) -> Option<Value<'_>> {
-        (!self.padded && !cell.starts_with('"')).then_some(Value::cell(cell, self.decimal))
+        let text = match cell.strip_prefix('"') {
+            _ if self.padded => return None,
+            Some(rest) if self.quotes => {
+                rest.strip_suffix('"').filter(|inside| !has_any(inside.as_bytes(), *b"\"", 0))?
+            }
+            _ => cell,
+        };
+        Some(Value::cell(text, self.decimal))
     }
 
     fn unwrapped(self, cell: &str) -> Value<'_> {

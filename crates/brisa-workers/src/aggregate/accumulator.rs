@@ -170,9 +170,7 @@ impl Accumulator {
         match self {
             Self::Empty => Value::NULL.into(),
             Self::Count(count) => (*count).into(),
-            &Self::IntegerSum(Wide(sum)) => {
-                i64::try_from(sum).map_or_else(|_| sum.into(), Into::into)
-            }
+            &Self::IntegerSum(Wide(sum)) => sum.into(),
             Self::FloatSum(sum) => sum.hi().into(),
             Self::Min(number) | Self::Max(number) => number.number().into(),
             Self::Large(large) => large.result(),

@@ -73,7 +73,6 @@ impl Refiner {
         if !changes && self.time.is_none() {
             return;
         }
-        // This also shows the field its column.
         let first = self
             .time
             .as_ref()
@@ -83,11 +82,11 @@ impl Refiner {
         let (Good { records, lines, times }, mut kept) = (good, 0);
         times.reserve(records.len());
         if let (false, Some(field), Some((_, format))) = (changes, &self.time, &self.input.time) {
-            times.extend(
-                records.iter().map_while(|record| {
-                    format.read_plain(field.plain(record)?).map(Time::from_nanos)
-                }),
-            );
+            let mut run = format.run();
+            times.extend(records.iter().map_while(|record| match field.plain(record) {
+                Some(value) => run.read(value).map(Time::from_nanos),
+                None => run.read(field.get(record)?).map(Time::from_nanos),
+            }));
             kept = times.len();
         }
         for index in times.len()..records.len() {

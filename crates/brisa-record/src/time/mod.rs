@@ -1,11 +1,14 @@
 //! Times in their everyday spellings, as nanoseconds since the Unix epoch.
 
+mod run;
+
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp, civil};
 
-use crate::digits::Digits;
+pub use run::TimeRun;
+
 use crate::error::DecodeError;
 use crate::number::Number;
 use crate::value::Value;
@@ -95,17 +98,9 @@ impl TimeFormat {
             && value.as_f64().is_some_and(|number| (30_000.0..60_000.0).contains(&number))
     }
 
-    /// The quick part of [`read`](Self::read), which leaves `None` for all but a whole epoch number.
-    #[inline(always)]
-    pub fn read_plain(&self, value: Value) -> Option<i64> {
-        let unit = match self.spelling {
-            Spelling::Epoch(unit) => Some(unit),
-            Spelling::Everyday => None,
-            Spelling::Serial | Spelling::Pattern(_) => return None,
-        };
-        let digits =
-            Digits::read(value.text.as_bytes()).filter(|digits| digits.decimals.is_none())?;
-        digits.value.checked_mul(unit.unwrap_or(unit_by_size(digits.value as u64)))
+    /// For reading many times in a row.
+    pub fn run(&self) -> TimeRun<'_> {
+        TimeRun { format: self, minute: None }
     }
 
     /// The time that `value` spells, or `None` if it is missing.
