@@ -8,7 +8,9 @@ use smallvec::SmallVec;
 use crate::shape::{Shape, Syntax};
 use crate::value::{Kind, Value};
 
+/// Aligned, so that counting its references does not take its cache line from its readers.
 #[derive(Default)]
+#[repr(align(64))]
 pub(crate) struct Block {
     pub text: String,
     /// Offsets into `text`, row after row. A row's shape tells what they mean.

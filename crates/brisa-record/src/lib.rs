@@ -21,7 +21,6 @@ mod rows;
 mod search;
 mod serialize;
 mod shape;
-mod shared;
 mod spelling;
 pub mod time;
 mod value;

@@ -1,15 +1,16 @@
 //! The input that records keep alive, and how to let go of it.
 
+use std::sync::Arc;
+
 use crate::block::Block;
 use crate::record::{Edit, Record};
-use crate::shared::Shared;
 
 /// Records may keep alive this many times their own share of the input before they are copied.
 const MOST_WASTE: usize = 3;
 
 /// Each run of records from one block, with its length.
 fn runs(records: &[Record]) -> impl Iterator<Item = (&Block, usize)> {
-    let block_of = |record: &Record| record.block.as_ref().map(Shared::address);
+    let block_of = |record: &Record| record.block.as_ref().map(Arc::as_ptr);
     let runs = records.chunk_by(move |a, b| block_of(a) == block_of(b));
     runs.filter_map(|run| Some((&**run[0].block.as_ref()?, run.len())))
 }
@@ -17,8 +18,7 @@ fn runs(records: &[Record]) -> impl Iterator<Item = (&Block, usize)> {
 impl Record {
     /// The first of each run of records that were read with the same fields.
     pub fn one_of_each_shape(records: &[Self]) -> impl Iterator<Item = &Self> {
-        let shape_of =
-            |record: &Self| (record.block.as_ref().map(Shared::address), record.index.shape);
+        let shape_of = |record: &Self| (record.block.as_ref().map(Arc::as_ptr), record.index.shape);
         records.chunk_by(move |a, b| shape_of(a) == shape_of(b)).map(|run| &run[0])
     }
 
@@ -53,17 +53,11 @@ impl Record {
         for record in records.iter_mut() {
             record.index = record.row().map_or(record.index, |row| own.copy(row));
         }
-        let own = Shared::new(own);
-        let blocks = Vec::from_iter(records.iter_mut().filter_map(|record| record.block.as_mut()));
-        let handles = own.clones(blocks.len() as u32);
-        Shared::drop_all(
-            blocks.into_iter().zip(handles).map(|(block, own)| std::mem::replace(block, own)),
-        );
-    }
-
-    /// Drops the records from `len` on, in less time than dropping them one by one takes.
-    pub fn truncate(records: &mut Vec<Self>, len: usize) {
-        Shared::drop_all(records.drain(len..).filter_map(|record| record.block));
+        let own = Arc::new(own);
+        records
+            .iter_mut()
+            .filter_map(|record| record.block.as_mut())
+            .for_each(|block| *block = own.clone());
     }
 }
 

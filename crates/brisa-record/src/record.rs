@@ -1,6 +1,7 @@
 //! The record itself: a shared row, and the changes that were made on top of it.
 
 use std::fmt;
+use std::sync::Arc;
 
 use compact_str::CompactString;
 use thin_vec::ThinVec;
@@ -9,7 +10,6 @@ use crate::block::{Block, Row, RowIndex};
 use crate::json::write_string;
 use crate::owned::OwnedValue;
 use crate::shape::Syntax;
-use crate::shared::Shared;
 use crate::value::Value;
 
 /// Named fields with JSON's types. A field that is passed through is written as it was read.
@@ -19,7 +19,7 @@ use crate::value::Value;
 /// a record on.
 #[derive(Default)]
 pub struct Record {
-    pub(crate) block: Option<Shared<Block>>,
+    pub(crate) block: Option<Arc<Block>>,
     pub(crate) index: RowIndex,
     /// Those of the row's columns come first, in the row's order.
     pub(crate) edits: ThinVec<Edit>,
@@ -56,7 +56,7 @@ impl Record {
     }
 
     #[inline]
-    pub(crate) fn of_row(block: Shared<Block>, index: RowIndex) -> Self {
+    pub(crate) fn of_row(block: Arc<Block>, index: RowIndex) -> Self {
         Self { block: Some(block), index, edits: ThinVec::new() }
     }
 
@@ -306,7 +306,7 @@ impl Clone for Record {
         let Some(row) = self.row() else { return self.share() };
         let mut own = Block::default();
         let index = own.copy(row);
-        Self { block: Some(Shared::new(own)), index, edits: self.edits.clone() }
+        Self { block: Some(Arc::new(own)), index, edits: self.edits.clone() }
     }
 }
 

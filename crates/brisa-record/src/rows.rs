@@ -8,7 +8,6 @@ use ahash::AHashMap;
 use crate::block::{Block, RowIndex};
 use crate::record::Record;
 use crate::shape::{Shape, Syntax};
-use crate::shared::Shared;
 
 /// The rows of one chunk of text, while they are being indexed. Their records will share it.
 #[derive(Default)]
@@ -89,8 +88,7 @@ impl Rows {
 
 impl Block {
     pub(crate) fn into_records(self, rows: impl ExactSizeIterator<Item = RowIndex>) -> Vec<Record> {
-        let block = Shared::new(Self { rows: rows.len(), ..self });
-        let handles = block.clones(rows.len() as u32);
-        handles.zip(rows).map(|(block, row)| Record::of_row(block, row)).collect()
+        let block = Arc::new(Self { rows: rows.len(), ..self });
+        rows.map(|row| Record::of_row(block.clone(), row)).collect()
     }
 }

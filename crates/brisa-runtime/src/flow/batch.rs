@@ -119,10 +119,7 @@ impl<T: 'static> Batch<T> {
     }
 
     fn truncate(&mut self, len: usize) {
-        match (&mut self.items as &mut dyn Any).downcast_mut() {
-            Some(records) => Record::truncate(records, len),
-            None => self.items.truncate(len),
-        }
+        self.items.truncate(len);
         self.stamps.truncate(len);
         self.hashes.truncate(len);
     }
