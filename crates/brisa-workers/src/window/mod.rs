@@ -1,29 +1,26 @@
 mod blocks;
 mod last;
+mod running;
 mod sessions;
 mod steps;
 
 use std::collections::BTreeMap;
-use std::ops::Range;
 use std::time::Duration;
 
 use brisa_record::{Record, RecordKey};
 use brisa_runtime::{Context, Declaration, Place, Result, Time, Upstream, Worker};
 use brisa_state::Strength;
 use indexmap::IndexMap;
-use last::Recent;
+use running::{Emit, Kind, Running, Windows};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-use sessions::Sessions;
-use steps::{Grid, Steps};
+use serde::Deserialize;
+use steps::Grid;
 
 use crate::MOST_SLOTS;
-use crate::aggregate::{Aggregate, Aggregates, Summary};
+use crate::aggregate::{Aggregate, Aggregates};
 use crate::calendar::{Calendar, Period, Zone};
 use crate::doubts::doubt_times;
-use crate::keyed_rows::{KeyedRows, declare_rows, just_before};
-
-const TIMER: &str = "close";
+use crate::keyed_rows::{KeyedRows, declare_rows};
 
 /// Aggregates each key's records by time, by session, or over the last few.
 ///
@@ -59,47 +56,6 @@ pub(crate) struct Window {
     #[serde(skip)]
     running: Option<Running>,
 }
-
-enum Kind {
-    Steps(Grid),
-    Sessions(Duration),
-    Last(i64),
-}
-
-struct Running {
-    kind: Kind,
-    aggregates: Aggregates,
-    rows: KeyedRows,
-    can_be_late: bool,
-    /// Whether the watermark closes windows here. If not, they all wait for the end.
-    closes: bool,
-}
-
-/// One key's windows.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) enum Windows {
-    #[default]
-    None,
-    Steps(Steps),
-    Sessions(Sessions),
-    Last(Box<Recent>),
-}
-
-/// The state of this kind, which a new key has yet to get.
-macro_rules! of_kind {
-    ($state:expr, $kind:ident) => {{
-        if !matches!($state, Windows::$kind(_)) {
-            *$state = Windows::$kind(Default::default());
-        }
-        let Windows::$kind(inner) = $state else { unreachable!() };
-        inner
-    }};
-}
-
-/// Takes a window's times, its summary and its revision.
-trait Emit: FnMut(Range<Time>, &Summary, u64) {}
-
-impl<F: FnMut(Range<Time>, &Summary, u64)> Emit for F {}
 
 impl Window {
     /// The error names its option.
@@ -152,109 +108,13 @@ fn own_fields(fields: impl IntoIterator<Item = String>, upstream: Upstream) -> V
     ["start", "end"].map(String::from).into_iter().chain(fields).chain(revision).collect()
 }
 
-impl Running {
-    fn row(&mut self, times: Range<Time>, summary: &Summary, revision: u64) -> &mut KeyedRows {
-        write_row(
-            &mut self.rows,
-            &self.aggregates,
-            times,
-            summary,
-            self.can_be_late.then_some(revision),
-        )
-    }
-
-    /// Lends a way to emit windows, and then sets the key's timer for the time that `act` gives.
-    fn emitting(
-        &mut self,
-        context: &mut Context<Window>,
-        act: impl FnOnce(&mut Kind, &mut dyn Emit) -> Option<Time>,
-    ) {
-        let Self { kind, aggregates, rows, can_be_late, .. } = self;
-        let due = act(kind, &mut |times: Range<Time>, summary: &Summary, revision| {
-            let time = just_before(times.end);
-            write_row(rows, aggregates, times, summary, can_be_late.then_some(revision))
-                .end(time, context);
-        });
-        rows.emit(context);
-        if let Some(due) = due {
-            context.set_event_timer(TIMER, due);
-        }
-    }
-
-    /// Emits the windows that end by `watermark`, or the first of very many.
-    fn close(&mut self, state: &mut Windows, watermark: Time, context: &mut Context<Window>) {
-        self.emitting(context, |kind, emit| {
-            match (&mut *kind, &mut *state) {
-                (Kind::Steps(grid), Windows::Steps(steps)) => steps.close(grid, watermark, emit),
-                (Kind::Sessions(gap), Windows::Sessions(sessions)) => {
-                    sessions.close(*gap, watermark, emit)
-                }
-                _ => {}
-            }
-            state.next_due(kind).filter(|_| watermark < Time::MAX)
-        });
-    }
-
-    fn schedule(&self, state: &Windows, context: &mut Context<Window>) {
-        if self.closes
-            && let Some(due) = state.next_due(&self.kind)
-        {
-            context.set_event_timer(TIMER, due);
-        }
-    }
-}
-
-#[inline]
-fn write_row<'a>(
-    rows: &'a mut KeyedRows,
-    aggregates: &Aggregates,
-    times: Range<Time>,
-    summary: &Summary,
-    revision: Option<u64>,
-) -> &'a mut KeyedRows {
-    rows.bound(times.start).bound(times.end);
-    aggregates.results(summary).chain(revision.map(Into::into)).fold(rows, KeyedRows::value)
-}
-
-impl Windows {
-    /// When a window closes next, or what is kept of closed ones can go.
-    fn next_due(&self, kind: &Kind) -> Option<Time> {
-        match (kind, self) {
-            (Kind::Steps(grid), Self::Steps(steps)) => steps.next_due(grid),
-            (Kind::Sessions(gap), Self::Sessions(sessions)) => sessions.next_due(*gap),
-            _ => None,
-        }
-    }
-
-    fn open_count(&self) -> usize {
-        match self {
-            Self::Steps(steps) => steps.open.len(),
-            Self::Sessions(sessions) => sessions.iter().len(),
-            Self::None | Self::Last(_) => 0,
-        }
-    }
-}
-
 fn merge(
     window: &mut Window,
     part: &Windows,
     state: &mut Windows,
     context: &mut Context<Window>,
 ) -> Result {
-    let opened = match part {
-        Windows::Steps(part) => {
-            let steps = of_kind!(state, Steps);
-            part.open.iter().filter(|(step, summary)| steps.add(*step, summary)).count()
-        }
-        Windows::Sessions(part) => {
-            let sessions = of_kind!(state, Sessions);
-            part.iter().filter(|(times, summary)| sessions.add(times.clone(), summary)).count()
-        }
-        Windows::None | Windows::Last(_) => 0,
-    };
-    if opened > 0 {
-        window.running().schedule(state, context);
-    }
+    window.running().merge(part, state, context);
     Ok(())
 }
 
@@ -312,40 +172,7 @@ impl Worker for Window {
         state: &mut Windows,
         context: &mut Context<Self>,
     ) -> Result {
-        let (running, time, watermark) = (self.running(), context.time(), context.watermark());
-        let sample = running.aggregates.sample(record, time, context.origin())?;
-        let has_opened = match &mut running.kind {
-            Kind::Steps(grid) => {
-                let (steps, step) = (of_kind!(state, Steps), grid.calendar.step_of(time));
-                if time < watermark && grid.is_late(step, watermark)? {
-                    let sample = sample.clone();
-                    running.emitting(context, |kind, emit| {
-                        let Kind::Steps(grid) = kind else { unreachable!("it has just matched") };
-                        steps.revise(grid, step, &sample, watermark, emit);
-                        steps.next_due(grid)
-                    });
-                    return Ok(());
-                }
-                steps.add(step, sample)
-            }
-            Kind::Sessions(gap) => {
-                let sessions = of_kind!(state, Sessions);
-                if time < watermark {
-                    sessions.admit(time..time + *gap, watermark)?;
-                }
-                sessions.add(time..time + *gap, sample)
-            }
-            Kind::Last(count) => {
-                let (times, total) = of_kind!(state, Last).add(*count, time, sample);
-                running.row(times, &total, 0).end(time, context);
-                running.rows.emit(context);
-                false
-            }
-        };
-        if has_opened {
-            running.schedule(state, context);
-        }
-        Ok(())
+        self.running().add(record, state, context)
     }
 
     /// Only what was due by the timer's own time closes, so that all keys' rows leave in time order.
