@@ -73,12 +73,7 @@ impl Refiner {
         if !changes && self.time.is_none() {
             return;
         }
-        let first = self
-            .time
-            .as_ref()
-            .zip(good.records.first())
-            .and_then(|(field, record)| field.get(record));
-        self.input.first_time.get_or_init(|| self.doubt_time(first));
+        self.input.first_time.get_or_init(|| self.doubt_time(good.records.first()));
         let (Good { records, lines, times }, mut kept) = (good, 0);
         times.reserve(records.len());
         if let (false, Some(field), Some((_, format))) = (changes, &self.time, &self.input.time) {
@@ -113,9 +108,9 @@ impl Refiner {
         bad.sort_by_key(|bad| bad.line);
     }
 
-    fn doubt_time(&self, first: Option<Value>) {
+    fn doubt_time(&self, first: Option<&Record>) {
         if let Some((field, format)) = &self.input.time
-            && let Some(value) = first
+            && let Some(value) = first.and_then(|record| field.get(record))
             && format.may_misread(value)
         {
             tracing::warn!(

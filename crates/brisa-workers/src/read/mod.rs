@@ -136,6 +136,9 @@ impl Generator for Read {
             Ok(input) => {
                 let fields = input.declare(stage);
                 stage.emits_fields(move |_| fields.clone());
+                if self.time.is_none() && self.rate.is_none() && input.total_bytes().is_some() {
+                    stage.untimed();
+                }
                 // The last file of a glob may hold the first time.
                 let is_one_file = input.files().is_ok_and(|files| files.len() <= 1);
                 if let Some(delay) = self.max_delay {
@@ -150,12 +153,6 @@ impl Generator for Read {
         }
         if let Some(ahead) = self.max_ahead {
             stage.max_ahead(ahead);
-        }
-        if self.time.is_none()
-            && self.rate.is_none()
-            && self.input().is_ok_and(|input| input.total_bytes().is_some())
-        {
-            stage.untimed();
         }
         let about_time = [
             ("time_format", self.time_format.is_some()),

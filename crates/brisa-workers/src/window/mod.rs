@@ -98,6 +98,16 @@ impl Window {
         }
     }
 
+    fn merge(
+        &mut self,
+        part: &Windows,
+        state: &mut Windows,
+        context: &mut Context<Self>,
+    ) -> Result {
+        self.running().merge(part, state, context);
+        Ok(())
+    }
+
     fn running(&mut self) -> &mut Running {
         self.running.as_mut().expect("`start` runs first")
     }
@@ -106,16 +116,6 @@ impl Window {
 fn own_fields(fields: impl IntoIterator<Item = String>, upstream: Upstream) -> Vec<String> {
     let revision = upstream.can_be_late.then(|| "revision".to_owned());
     ["start", "end"].map(String::from).into_iter().chain(fields).chain(revision).collect()
-}
-
-fn merge(
-    window: &mut Window,
-    part: &Windows,
-    state: &mut Windows,
-    context: &mut Context<Window>,
-) -> Result {
-    window.running().merge(part, state, context);
-    Ok(())
 }
 
 impl Worker for Window {
@@ -141,7 +141,7 @@ impl Worker for Window {
             }
             Ok(kind) => {
                 stage.emits_by_key();
-                stage.combine_in_context(merge, |part| 2 * part.open_count());
+                stage.combine_in_context(Self::merge, |part| 2 * part.open_count());
                 if matches!(kind, Kind::Steps(Grid { revises: true, history: 1.., .. })) {
                     stage.revises_unless("revise");
                 }

@@ -90,7 +90,9 @@ impl Running {
             }
             Kind::Last(count) => {
                 let (times, total) = of_kind!(state, Last).add(*count, time, sample);
-                self.row(times, &total, 0).end(time, context);
+                let revision = self.can_be_late.then_some(0);
+                write_row(&mut self.rows, &self.aggregates, times, &total, revision)
+                    .end(time, context);
                 self.rows.emit(context);
                 false
             }
@@ -116,16 +118,6 @@ impl Running {
         if opened > 0 {
             self.schedule(state, context);
         }
-    }
-
-    fn row(&mut self, times: Range<Time>, summary: &Summary, revision: u64) -> &mut KeyedRows {
-        write_row(
-            &mut self.rows,
-            &self.aggregates,
-            times,
-            summary,
-            self.can_be_late.then_some(revision),
-        )
     }
 
     /// Lends a way to emit windows, and then sets the key's timer for the time that `act` gives.
@@ -156,7 +148,7 @@ impl Running {
                 }
                 _ => {}
             }
-            state.next_due(kind).filter(|_| watermark < Time::MAX)
+            state.next_due(kind)
         });
     }
 
