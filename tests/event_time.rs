@@ -217,3 +217,19 @@ fn a_file_gives_the_same_rows_fast_and_slowly_and_a_sink_can_be_ordered() {
     let rows = folder.rows("out.jsonl");
     assert!(rows.len() == 300 && rows.is_sorted_by_key(|row| row["t"].as_i64()));
 }
+
+#[test]
+fn a_glob_holds_the_watermark_until_its_files_are_read() {
+    let folder = Folder::new();
+    folder.write("day2.csv", "t\n5000\n5001\n");
+    folder.write("day10.csv", "t\n0\n1\n");
+    folder.chain(
+        "path = 'day*.csv', time = 't', max_delay = '0s'",
+        &[WINDOW],
+        "path = 'out.jsonl'",
+    );
+    folder.run(0);
+    let rows =
+        folder.rows("out.jsonl").into_iter().map(|row| json!([seconds(&row["start"]), row["n"]]));
+    assert_eq!(Value::from_iter(rows), json!([[0, 2], [5000, 2]]));
+}

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use fastrand::Rng;
+use jiff::{Span, Timestamp, civil::Date, tz::TimeZone};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -10,7 +11,7 @@ use crate::support::*;
 const FIELDS: &str = "config.fields = { n = 'count()', c = 'count(v)', big = 'count_if(v > 5)', sum = 'sum(v)', \
     min = 'min(v)', max = 'max(v)', avg = 'avg(v)', first = 'first(v)', last = 'last(v)', \
     stddev = 'stddev(v)', q = 'quantile(v, 0.9)' }";
-const PASS_ALL: &str = "worker = 'filter', config.where = 't < 9999999'";
+const PASS_ALL: &str = "worker = 'filter', config.where = 'has(t)'";
 
 /// A key, a time and a value, in the order of the input.
 type Event = (i64, i64, Option<f64>);
@@ -153,6 +154,36 @@ async fn tumbling_and_sliding_windows_equal_group_by_and_late_records_revise_the
             "config.every = '{every}s', config.over = '{over}s', config.history = {history}, config.revise = {revise}"
         );
         case.expect(&config, want, dead_letters).await;
+    }
+}
+
+#[tokio::test]
+async fn calendar_windows_equal_grouping_by_the_local_date() {
+    for seed in 0..24 {
+        let mut case = Case::new(seed, 2000, None);
+        // A step of 5 hours spreads them over about two years, and several changes of the clock.
+        for (event, row) in case.events.iter_mut().zip(&mut case.replay.rows) {
+            event.1 = 1_500_000_000 + event.1 * 18_000;
+            row["t"] = event.1.into();
+        }
+        let name = ["Europe/Oslo", "America/Sao_Paulo", "Asia/Kathmandu"][case.random.usize(..3)];
+        let (zone, every) = (TimeZone::get(name).unwrap(), ["1d", "1w", "1mo"][seed as usize % 3]);
+        let midnight = |date: Date| zone.to_timestamp(date.at(0, 0, 0, 0)).unwrap().as_second();
+        let mut want = Groups::new();
+        for &event in &case.events {
+            let date = zone.to_datetime(Timestamp::from_second(event.1).unwrap()).date();
+            let first = match every {
+                "1d" => date,
+                "1w" => date
+                    .checked_sub(Span::new().days(date.weekday().to_monday_zero_offset()))
+                    .unwrap(),
+                _ => date.first_of_month(),
+            };
+            let next = first.checked_add(every.parse::<Span>().unwrap()).unwrap();
+            want.entry([event.0, midnight(first), midnight(next), 0]).or_default().push(event);
+        }
+        case.expect(&format!("config.every = '{every}', config.timezone = '{name}'"), want, 0)
+            .await;
     }
 }
 
