@@ -22,6 +22,7 @@ impl Rig {
             threads: 2.try_into().unwrap(),
             dead_letters: Some(folder.path("dead.jsonl")),
             shutdown_deadline: super::PATIENCE,
+            ..Settings::default()
         };
         Self { settings, registry: Registry::new(), topology: Topology::new(), folder }
     }

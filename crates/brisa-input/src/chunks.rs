@@ -1,23 +1,27 @@
-//! Cuts an input into chunks of text that end where a row does.
+//! Cuts an input into chunks that end where a row does.
 
 use std::io;
 
 use brisa_record::csv::{Dialect, LONGEST_ROW, Scanner};
-use encoding_rs::{Encoding, UTF_8};
-use encoding_rs_io::DecodeReaderBytesBuilder;
+use encoding_rs::Encoding;
 use memchr::{memchr, memchr2, memrchr2};
 
+use crate::header::Header;
 use crate::source::Source;
+use crate::span::{HEAD_BYTES, Mark, Span};
 use crate::text::Chunk;
 
 /// With its index and its records, a chunk about fills a core's cache. Each one wakes some threads.
 const CHUNK_BYTES: usize = 384 << 10;
 const LARGE_CHUNK_BYTES: usize = 4 << 20;
 
-/// The chunks of one input. A byte order mark is dropped, and gzip is unpacked.
+/// The chunks of one input.
+///
+/// Once it has given one, a source that fails with `WouldBlock` loses nothing, and can be asked again.
 pub struct Chunks {
     source: Source,
-    is_transcoded: bool,
+    /// Set if the rows are binary, and so many bytes each.
+    row_bytes: Option<usize>,
     /// What has been read and not yet given. It begins at the start of a row.
     pub(crate) pending: Vec<u8>,
     pub(crate) has_ended: bool,
@@ -26,8 +30,14 @@ pub struct Chunks {
     /// How long the line that is being read has grown.
     line_bytes: usize,
     /// Set once a CSV header is found, since a line end within quotes then ends no row.
-    pub(crate) dialect: Option<Dialect>,
+    dialect: Option<Dialect>,
     size: usize,
+    /// Where `pending` begins.
+    pub(crate) mark: Mark,
+    /// It keeps up with `mark` as far as `head_end`.
+    pub(crate) head: Mark,
+    pub(crate) head_end: u64,
+    is_checked: bool,
 }
 
 pub(crate) fn invalid(message: impl Into<String>) -> io::Error {
@@ -35,36 +45,51 @@ pub(crate) fn invalid(message: impl Into<String>) -> io::Error {
 }
 
 impl Chunks {
-    /// The default encoding is UTF-8. A byte order mark overrides any.
+    /// Those of the source's [text](Source::into_text).
     pub fn new(source: Source, encoding: Option<&'static Encoding>) -> io::Result<Self> {
-        let (mut head, mut source) = source.peek()?;
-        if head.starts_with(b"\x1f\x8b") {
-            (head, source) = source.gunzip().peek()?;
-        }
-        let (encoding, mark) = Encoding::for_bom(&head).unwrap_or((encoding.unwrap_or(UTF_8), 0));
-        // The mark has been peeked at, so one read gives all of it.
-        source.append_to(&mut head, mark)?;
-        let is_transcoded = encoding != UTF_8;
-        if is_transcoded {
-            let mut decoder = DecodeReaderBytesBuilder::new();
-            decoder.encoding(Some(encoding)).bom_sniffing(false);
-            source = source.wrap(|bytes| decoder.build(bytes));
-        } else if head.iter().take(2).any(|&byte| byte == 0) {
-            return Err(invalid(
-                "it begins with a NUL byte; if it is UTF-16, set `encoding` to \"utf-16le\" or \"utf-16be\"",
-            ));
-        }
-        let (pending, size) = (Vec::new(), CHUNK_BYTES);
-        Ok(Self {
+        source.into_text(encoding).map(Self::of_lines)
+    }
+
+    /// Those of a source that is UTF-8 already.
+    pub fn of_lines(source: Source) -> Self {
+        Self {
             source,
-            is_transcoded,
-            pending,
+            row_bytes: None,
+            pending: Vec::new(),
             has_ended: false,
             after_cr: false,
             line_bytes: 0,
             dialect: None,
-            size,
-        })
+            size: CHUNK_BYTES,
+            mark: Mark::default(),
+            head: Mark::default(),
+            head_end: HEAD_BYTES,
+            is_checked: false,
+        }
+    }
+
+    /// Those of binary rows, about `rows` at a time. The last may be a partial row.
+    pub fn of_binary(source: Source, row_bytes: usize, rows: usize) -> Self {
+        Self { row_bytes: Some(row_bytes), size: row_bytes * rows, ..Self::of_lines(source) }
+    }
+
+    /// Whether the chunks' spans get checksums, without which they tell no input from another.
+    #[must_use]
+    pub fn checked(self, is_checked: bool) -> Self {
+        Self { is_checked, ..self }
+    }
+
+    /// Takes what follows for rows of CSV under this header.
+    pub fn begin_rows(&mut self, header: &Header) {
+        self.dialect = Some(header.dialect);
+        if self.head_end > 0 {
+            (self.head, self.head_end) = (self.mark, self.mark.offset + HEAD_BYTES);
+        }
+    }
+
+    pub(crate) fn replace_source(&mut self, source: Source) {
+        (self.source, self.has_ended, self.after_cr, self.line_bytes) = (source, false, false, 0);
+        self.pending.clear();
     }
 
     /// Reads so many bytes at a time. The rows are the same at every size.
@@ -75,8 +100,9 @@ impl Chunks {
 
     /// Makes the next chunks several times the usual size, or the usual size again.
     pub fn set_large(&mut self, is_large: bool) {
-        self.size =
-            if is_large && !self.source.is_live() { LARGE_CHUNK_BYTES } else { CHUNK_BYTES };
+        if self.row_bytes.is_none() && !self.source.is_live() {
+            self.size = if is_large { LARGE_CHUNK_BYTES } else { CHUNK_BYTES };
+        }
     }
 
     /// The input.
@@ -110,7 +136,10 @@ impl Chunks {
                 && self.pending.len() < searched * 5 / 4
                 && !self.has_ended
             {
-                self.read_more()?;
+                match self.read_more() {
+                    Err(error) if error.kind() == io::ErrorKind::WouldBlock => break,
+                    outcome => outcome?,
+                }
             }
         }
     }
@@ -119,6 +148,9 @@ impl Chunks {
     fn boundary(&self, searched: usize) -> Option<usize> {
         let bytes = &self.pending[..];
         let enough = 2 * self.size;
+        if let Some(row_bytes) = self.row_bytes {
+            return Some(bytes.len().min(self.size) / row_bytes * row_bytes).filter(|&end| end > 0);
+        }
         let Some(dialect) =
             self.dialect.filter(|dialect| dialect.quotes && memchr(b'"', bytes).is_some())
         else {
@@ -139,6 +171,9 @@ impl Chunks {
         }
         let known = self.pending.len();
         self.has_ended = self.source.append_to(&mut self.pending, self.size)? == 0;
+        if self.row_bytes.is_some() {
+            return Ok(());
+        }
         let fresh = &self.pending[known..];
         if self.line_bytes + memchr2(b'\n', b'\r', fresh).unwrap_or(fresh.len()) > LONGEST_ROW {
             return Err(too_long());
@@ -154,31 +189,46 @@ impl Chunks {
             && std::mem::take(&mut self.after_cr)
             && self.pending[0] == b'\n'
         {
+            self.advance(1);
             self.pending.remove(0);
         }
     }
 
+    /// Moves the marks past the first `length` bytes of what is pending, and gives their span.
+    fn advance(&mut self, length: usize) -> Span {
+        let (start, bytes) = (self.mark, &self.pending[..length]);
+        if start.offset < self.head_end {
+            let within = length.min((self.head_end - start.offset) as usize);
+            self.head = start.after(&bytes[..within], self.is_checked);
+        }
+        self.mark = start.after(bytes, self.is_checked);
+        Span { head: self.head, start, end: self.mark }
+    }
+
+    fn chunk(&self, bytes: Vec<u8>, span: Span) -> Chunk {
+        Chunk { bytes, is_transcoded: self.source.is_transcoded, span }
+    }
+
     /// The first `length` bytes of what is pending, which stay so.
     pub(crate) fn copy(&self, length: usize) -> Chunk {
-        Chunk { bytes: self.pending[..length].to_vec(), is_transcoded: self.is_transcoded }
+        self.chunk(self.pending[..length].to_vec(), Span::default())
     }
 
     pub(crate) fn take(&mut self, length: usize) -> Chunk {
+        let span = self.advance(length);
         // A chunk is charged for its whole buffer, so a small one gets a buffer of its own size.
-        let chunk = if length < self.pending.capacity() / 2 {
-            let chunk = self.copy(length);
-            self.pending.drain(..length);
-            chunk
+        let bytes = if length < self.pending.capacity() / 2 {
+            self.pending.drain(..length).as_slice().to_vec()
         } else {
             let mut rest = Vec::with_capacity(self.pending.len() - length + self.size);
             rest.extend_from_slice(&self.pending[length..]);
             let mut bytes = std::mem::replace(&mut self.pending, rest);
             bytes.truncate(length);
-            Chunk { bytes, is_transcoded: self.is_transcoded }
+            bytes
         };
-        self.after_cr = chunk.bytes.ends_with(b"\r");
+        self.after_cr = self.row_bytes.is_none() && bytes.ends_with(b"\r");
         self.finish_crlf();
-        chunk
+        self.chunk(bytes, span)
     }
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use ahash::AHashMap;
 use brisa_record::Decimal;
 use brisa_record::csv::{DELIMITERS, Dialect, Fault, LONGEST_ROW, Scanner};
+use serde::{Deserialize, Serialize};
 
 use crate::chunks::{Chunks, invalid, too_long};
 use crate::sample::{LONGEST_TITLE, Row, SAMPLE_ROWS, Sample};
@@ -31,7 +32,7 @@ pub struct CsvOptions {
 }
 
 /// The top of a CSV file.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Header {
     /// The columns. One without a name is `column_N`, and a name used again gains `_2`, `_3` and so on.
     pub names: Vec<String>,
@@ -42,6 +43,7 @@ pub struct Header {
     /// How many of those hold a title.
     pub title_lines: usize,
     /// What the first rows leave open, each with the option of `read` that would settle it.
+    #[serde(skip)]
     pub doubts: Vec<(String, &'static str)>,
 }
 
@@ -83,7 +85,7 @@ impl Chunks {
                 let mut scanner = Scanner::new(&self.pending, header.dialect);
                 (0..rows).for_each(|_| _ = scanner.skip_whole_row(self.has_ended));
                 self.take(scanner.position());
-                self.dialect = Some(header.dialect);
+                self.begin_rows(&header);
                 return Ok(Some(header));
             }
             if length > 5 * LONGEST_ROW {

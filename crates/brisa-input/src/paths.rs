@@ -34,3 +34,28 @@ pub fn expand(path: &Path) -> io::Result<Vec<PathBuf>> {
     alphanumeric_sort::sort_path_slice(&mut files);
     Ok(files)
 }
+
+/// Whether [`expand`] would find `file` for this glob, once that exists.
+pub fn matches(glob: &Path, file: &Path) -> bool {
+    let pattern = as_glob(glob).and_then(|_| {
+        let here = glob::Pattern::escape(std::env::current_dir().ok()?.to_str()?);
+        glob::Pattern::new(std::path::absolute(Path::new(&here).join(glob)).ok()?.to_str()?).ok()
+    });
+    let both = pattern.zip(std::path::absolute(file).ok());
+    both.is_some_and(|(pattern, file)| pattern.matches_path_with(&file, OPTIONS))
+}
+
+/// Whether the path is standard input, or something else that can be read only once.
+pub fn is_pipe(path: &Path) -> bool {
+    is_standard_stream(path)
+        || path.metadata().is_ok_and(|found| !found.is_file() && !found.is_dir())
+}
+
+/// The name that a rotated log had: `app.log` for `app.log.2.gz` or `app.log-20240301`.
+pub fn rotation_stem(path: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?;
+    let unpacked = name.strip_suffix(".gz").unwrap_or(name);
+    let words = unpacked.trim_end_matches(|c: char| c.is_ascii_digit() || ".-_".contains(c)).len();
+    let end = words + unpacked[words..].find(['.', '-', '_'])?;
+    (end > 0).then(|| path.with_file_name(&unpacked[..end]))
+}

@@ -3,11 +3,14 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-/// Whole rows, in what should be UTF-8.
+use crate::span::Span;
+
+/// Whole rows, in what should be UTF-8 unless they are binary.
 pub struct Chunk {
     pub(crate) bytes: Vec<u8>,
     /// It came from another encoding, whose decoder leaves U+FFFD for what it cannot read.
     pub(crate) is_transcoded: bool,
+    pub(crate) span: Span,
 }
 
 /// The places in a chunk's text that stand for bytes which were not valid.
@@ -24,6 +27,22 @@ impl Invalid {
 }
 
 impl Chunk {
+    /// Where it lies in its input.
+    pub fn span(&self) -> Span {
+        self.span
+    }
+
+    /// Its bytes.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// How many line ends it holds.
+    pub fn line_ends(&self) -> usize {
+        let ends = memchr::memchr2_iter(b'\n', b'\r', &self.bytes);
+        ends.filter(|&at| !self.bytes[at..].starts_with(b"\r\n")).count()
+    }
+
     /// The text, with `\xNN` for a byte that is not UTF-8.
     pub fn into_text(self) -> (String, Invalid) {
         match String::from_utf8(self.bytes) {

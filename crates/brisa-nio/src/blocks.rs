@@ -12,7 +12,7 @@ use crate::name::Name;
 const BLOCK_BYTES: usize = 2 << 20;
 
 /// The blocks of one input.
-pub struct Blocks {
+pub(crate) struct Blocks {
     input: Input,
     row_bytes: usize,
 }
@@ -25,7 +25,7 @@ enum Input {
 }
 
 /// Whole rows. Those of a plain file are read only when they are asked for, by the thread that asks.
-pub struct Block {
+pub(crate) struct Block {
     content: Content,
     rows: usize,
 }
@@ -111,23 +111,15 @@ impl Blocks {
     }
 
     /// The next rows that are at hand.
-    pub(crate) fn next_block(&mut self) -> io::Result<Option<Block>> {
+    pub fn next_block(&mut self) -> io::Result<Option<Block>> {
         self.next_rows(1, Self::rows_for(self.row_bytes))
     }
 
     /// Passes over all but the last `rows`, if that takes no reading.
-    pub(crate) fn hasten_to_last(&mut self, rows: u64) {
+    pub fn hasten_to_last(&mut self, rows: u64) {
         if let Input::File(_, left) = &mut self.input {
             let row_bytes = self.row_bytes as u64;
             left.start += ((left.end - left.start) / row_bytes).saturating_sub(rows) * row_bytes;
-        }
-    }
-
-    /// How many bytes of the file have been taken.
-    pub fn consumed(&self) -> u64 {
-        match &self.input {
-            Input::File(_, left) => left.start,
-            Input::Stream(source, _) => source.consumed(),
         }
     }
 
@@ -137,8 +129,11 @@ impl Blocks {
             Input::File(_, left) => (left.end % self.row_bytes as u64) as usize,
             Input::Stream(_, pending) => pending.len(),
         };
-        (bytes > 0).then(|| {
-            format!("the last row is partial, with {bytes} of its {} bytes", self.row_bytes)
-        })
+        partial_row(bytes, self.row_bytes)
     }
+}
+
+/// What is wrong with an input that has so many bytes after its last whole row.
+pub fn partial_row(bytes: usize, row_bytes: usize) -> Option<String> {
+    (bytes > 0).then(|| format!("the last row is partial, with {bytes} of its {row_bytes} bytes"))
 }

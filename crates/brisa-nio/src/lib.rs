@@ -27,7 +27,7 @@ mod repository;
 mod spec;
 pub mod tools;
 
-pub use blocks::{Block, Blocks};
+pub use blocks::partial_row;
 pub use code::Code;
 pub use element::{Element, F80, Fields};
 pub use file::{ColumnView, NioFile};

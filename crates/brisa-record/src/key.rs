@@ -5,23 +5,23 @@ use std::fmt;
 use std::hash::{Hash, Hasher};
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use smallvec::SmallVec;
 
 use crate::field::Field;
 use crate::owned::OwnedValue;
 use crate::record::Record;
 use crate::search::is_same;
-use crate::value::{Kind, Value};
+use crate::value::{Kind, Type, Value};
 
 /// The values of a record's key fields.
 ///
 /// Keys compare by their text: `1` and `"1"` are one key, and `1.10` and `1.1` are two. A missing
 /// field is null, which differs from every text. A key keeps the types that it was first seen with.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 pub struct RecordKey(SmallVec<[Part; 1]>);
 
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone)]
 struct Part {
     kind: Kind,
     text: CompactString,
@@ -122,6 +122,30 @@ impl From<&RecordKey> for OwnedValue {
             return Self { kind: *kind, text: text.clone() };
         }
         Self::list(key.values())
+    }
+}
+
+/// In JSON, the value of a key with one field, and a list for any other.
+impl Serialize for RecordKey {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match serializer.is_human_readable() {
+            true => OwnedValue::from(self).serialize(serializer),
+            false => serializer.collect_seq(self.values()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for RecordKey {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        if !deserializer.is_human_readable() {
+            let values = SmallVec::<[OwnedValue; 1]>::deserialize(deserializer)?.into_iter();
+            return Ok(Self(values.map(|OwnedValue { kind, text }| Part { kind, text }).collect()));
+        }
+        let value = OwnedValue::deserialize(deserializer)?;
+        Ok(match value.borrow().type_of() {
+            Type::List => Self::new(value.borrow().elements()),
+            _ => Self::new([value]),
+        })
     }
 }
 

@@ -18,6 +18,7 @@ mod pinning;
 mod record;
 mod row_builder;
 mod rows;
+mod saved;
 mod search;
 mod serialize;
 mod shape;

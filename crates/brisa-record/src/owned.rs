@@ -3,14 +3,13 @@
 use std::borrow::Cow;
 
 use compact_str::{CompactString, ToCompactString};
-use serde::{Deserialize, Serialize};
 
 use crate::json::write_string;
 use crate::number::Number;
 use crate::value::{Kind, Value};
 
 /// A value to put in a record. Numbers, booleans, strings and options of them convert to it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct OwnedValue {
     pub(crate) kind: Kind,
     pub(crate) text: CompactString,

@@ -1,9 +1,8 @@
-//! From serde's types to records, and a record's own serialized form.
+//! From serde's types, and from JSON, to records.
 
 use std::str::FromStr;
 
-use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
-use serde_json::value::RawValue;
+use serde::Serialize;
 
 use crate::error::DecodeError;
 use crate::json::JsonShapes;
@@ -50,26 +49,5 @@ impl FromStr for Record {
         let mut rows = Rows::new(json.replace(['\n', '\r'], " "));
         rows.add_json(0..json.len(), &mut JsonShapes::default())?;
         Ok(rows.finish().pop().expect("a row was added"))
-    }
-}
-
-/// An object in JSON, and that JSON as a string in binary formats. Either way every digit is kept.
-impl Serialize for Record {
-    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        if !serializer.is_human_readable() {
-            return serializer.collect_str(self);
-        }
-        RawValue::from_string(self.to_string()).map_err(ser::Error::custom)?.serialize(serializer)
-    }
-}
-
-impl<'de> Deserialize<'de> for Record {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let json: Box<str> = if deserializer.is_human_readable() {
-            Box::<RawValue>::deserialize(deserializer)?.into()
-        } else {
-            Box::deserialize(deserializer)?
-        };
-        json.parse().map_err(de::Error::custom)
     }
 }

@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::fmt;
 
 use compact_str::CompactString;
-use serde::{Deserialize, Serialize};
 
 use crate::json;
 use crate::number::{NotANumber, Number};
@@ -12,7 +11,7 @@ use crate::owned::OwnedValue;
 use crate::search::{has_any, is_same};
 use crate::spelling::{Decimal, Spelling, is_json_number};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Kind {
     Null,
     Boolean,

@@ -8,7 +8,8 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
-use crate::api::{Origin, Place};
+use crate::api::{Commit, Origin, Place, Whole};
+use crate::checkpoint::{FileMark, OutputFile, stage_folder};
 
 /// How many are logged too.
 const SHOWN: u64 = 5;
@@ -41,13 +42,51 @@ pub(crate) struct DeadLetters {
     path: PathBuf,
     /// Whether this run's letters replace an earlier run's, as a finite run's output does.
     replace: bool,
+    /// Where its [`OutputFile`] keeps its note.
+    note: Option<PathBuf>,
+    /// As of the checkpoint that the run starts from.
+    mark: FileMark,
     /// The file, made for the first letter, and how many letters there have been.
-    written: Mutex<(Option<File>, u64)>,
+    written: Mutex<(Option<Output>, u64)>,
+}
+
+enum Output {
+    File(OutputFile),
+    Stream(File),
 }
 
 impl DeadLetters {
-    pub fn new(path: PathBuf, replace: bool) -> Self {
-        Self { path, replace, written: Mutex::default() }
+    pub fn new(path: PathBuf, replace: bool, mark: FileMark, whole: &Whole) -> Self {
+        // The name of no stage's folder has a dot.
+        let note =
+            whole.folder.as_ref().map(|folder| stage_folder(folder, "").join("dead.letters"));
+        Self { path, replace, note, mark, written: Mutex::default() }
+    }
+
+    /// Takes back the letters since the checkpoint, which will come again.
+    pub fn roll_back(&self) -> Result<(), String> {
+        let outcome = if self.replace { Ok(()) } else { self.mark.roll_back(self.note.as_deref()) };
+        outcome.map_err(|error| self.failure(error))
+    }
+
+    pub fn checkpoint(&self, commit: &mut Commit) -> Result<FileMark, String> {
+        let mark = match &mut self.written.lock().0 {
+            Some(Output::File(file)) => file.checkpoint(commit),
+            _ if self.is_stream() => Ok(FileMark::default()),
+            _ => FileMark::of(&self.path),
+        };
+        mark.map_err(|error| self.failure(error))
+    }
+
+    pub fn close(&self) -> Result<(), String> {
+        match self.written.lock().0.take() {
+            Some(Output::File(file)) => file.close().map_err(|error| self.failure(error)),
+            _ => Ok(()),
+        }
+    }
+
+    pub fn failure(&self, error: io::Error) -> String {
+        format!("cannot write dead letters to {}: {error}", self.path.display())
     }
 
     pub fn path(&self) -> &Path {
@@ -78,17 +117,25 @@ impl DeadLetters {
         }
         let output = match output {
             Some(output) => output,
-            None => output.insert(self.open()?),
+            None => output.insert(self.open(*count == 1)?),
         };
-        output.write_all(&json)
+        match output {
+            Output::File(file) => file.append(&json),
+            Output::Stream(stream) => stream.write_all(&json),
+        }
     }
 
-    fn open(&self) -> io::Result<File> {
-        let file = File::options().create(true).append(true).open(&self.path)?;
-        if self.replaces_a_file() {
-            file.set_len(0)?;
+    fn open(&self, is_first: bool) -> io::Result<Output> {
+        if self.is_stream() {
+            return File::options().append(true).open(&self.path).map(Output::Stream);
+        } else if is_first && self.replaces_a_file() {
+            File::create(&self.path)?;
         }
-        Ok(file)
+        OutputFile::append_to(&self.path, self.note.as_deref()).map(Output::File)
+    }
+
+    fn is_stream(&self) -> bool {
+        OutputFile::is_stream(&self.path)
     }
 
     /// A link, such as `/dev/stderr`, is only ever added to.

@@ -1,28 +1,34 @@
-//! The engine: worker traits, routing, managed state and supervision. It knows no file format.
+//! The engine: worker traits, routing, managed state, supervision and checkpoints. It knows no file format.
 //!
 //! Users import all of this through the `brisa` crate. `ARCHITECTURE.md` has a map of the modules.
 
 mod api;
+mod checkpoint;
 mod dead_letters;
 mod define;
 mod embed;
 mod flow;
 mod machine;
 mod report;
+#[cfg(test)]
+mod simulation;
 mod state;
 mod tasks;
 mod test_kit;
 mod tree;
+mod world;
 
 pub use api::{
-    Call, Context, Declaration, Emitter, Error, Flow, Generator, HeadStart, Input, Item, Items,
-    Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink, Source, State, Time,
-    Watermark, Worker,
+    Call, Commit, Context, Declaration, Emitter, Error, Flow, Generator, HeadStart, Input, Item,
+    Items, Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink, Source, State,
+    Time, View, Watermark, Worker,
 };
 pub use brisa_topology::{Taken, Upstream};
+pub use bytes::Bytes;
+pub use checkpoint::{FileMark, OutputFile, SavedState, Storage, Stored, sync_name};
 pub use define::{Definition, Registry};
-pub use embed::{Closed, Embedding, Master, MasterError, Receiver, Sender, Settings};
-pub use report::{Outcome, Report, StageReport};
+pub use embed::{Checkpoints, Closed, Embedding, Master, MasterError, Receiver, Sender, Settings};
+pub use report::{CheckpointReport, Outcome, Report, StageReport};
 pub use test_kit::TestKit;
 
 /// What [`worker!`] expands to. It is not part of the API.

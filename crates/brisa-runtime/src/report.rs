@@ -6,6 +6,8 @@ use std::time::Duration;
 
 use brisa_topology::{Count, Kind};
 
+use crate::api::Time;
+
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Outcome {
@@ -17,6 +19,8 @@ pub enum Outcome {
     Interrupted,
     /// A sink's reader went away, which stopped the run.
     OutputClosed,
+    /// Another topology takes over from a checkpoint. Only sinks see this.
+    Reloaded,
     /// A worker failed for good.
     Failed,
 }
@@ -28,6 +32,7 @@ impl fmt::Display for Outcome {
             Self::Stopped => "stopped",
             Self::Interrupted => "interrupted",
             Self::OutputClosed => "output closed",
+            Self::Reloaded => "reloaded",
             Self::Failed => "failed",
         })
     }
@@ -49,6 +54,28 @@ pub struct Report {
     pub elapsed: Duration,
     /// How much of the input is done, from 0 to 1, if every generator tells.
     pub progress: Option<f64>,
+    /// Set if it takes checkpoints. Its stages' counts then include those from before a restore.
+    pub checkpoints: Option<CheckpointReport>,
+}
+
+/// What a run's checkpoints have done.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct CheckpointReport {
+    /// Where they are, as messages name it.
+    pub place: String,
+    /// When the one that the run started from was taken.
+    pub restored_from: Option<Time>,
+    /// That one was of a finite run that had completed, so nothing ran.
+    pub was_completed: bool,
+    /// How many the run has taken.
+    pub taken: u64,
+    /// When the last one was.
+    pub last_at: Option<Time>,
+    /// How long the generators were paused for it.
+    pub last_pause: Duration,
+    /// The size of its logs.
+    pub bytes: u64,
 }
 
 /// One stage's counts, summed over its workers.

@@ -10,7 +10,7 @@ use crate::api::{Error, Input, Item, Output, Place, Result, Time, Worker};
 use crate::define::{ItemType, NamedPort, declare_worker};
 use crate::flow::{Batch, Outlets, Stamp, Work};
 use crate::machine::{Env, Keeper, Machine, Mishap};
-use crate::state::{Clock, Hashing};
+use crate::state::{Clock, Hashing, Sweep};
 use crate::tasks::Trouble;
 
 /// Runs one [`Worker`] as a run would, but without threads or sleeps: the test moves the clock.
@@ -74,7 +74,7 @@ impl<W: Worker> TestKit<W> {
     fn deliver<T: Item>(&mut self, input: usize, time: Time, item: T) -> Result {
         let mut batch = Batch::new(ItemType::plain().render);
         batch.push(item, Some(&Stamp::at(time)));
-        let mut work = Work { batch: Arc::new(batch), input, to_each_key: false, cursor: 0 };
+        let mut work = Work::new(Arc::new(batch), input);
         while work.remaining() > 0 {
             self.keeper.handle(&mut work, 1, &mut self.env).map_err(raise)?;
         }
@@ -139,8 +139,10 @@ impl<W: Worker> TestKit<W> {
 
     /// The keys that were handed their state or retired since the last call, in no fixed order.
     pub fn changed_keys(&mut self) -> Vec<W::Key> {
-        let mut keys = ahash::AHashSet::new();
-        self.keeper.states.table.take_changes(|key, _| _ = keys.insert(key.clone()));
+        let table = &mut self.keeper.states.table;
+        let mut keys = ahash::AHashSet::from_iter(table.take_removed());
+        table.take_changes(|entry, _| _ = keys.insert(entry.key.clone()));
+        table.sweep(Sweep { start: 0, length: 0 }, |_| {});
         keys.into_iter().collect()
     }
 }

@@ -17,6 +17,7 @@ pub use diagnostics::{Diagnostics, Problem};
 pub use graph::{Edge, Graph, Node};
 pub use signature::{
     InputPort, ItemShape, KeySource, OutputPort, Passage, Rule, Scope, Signature, Taken, Upstream,
+    Watch,
 };
 pub use stage::{Count, Kind, Routing, Stage, Target};
 pub use topology::Topology;

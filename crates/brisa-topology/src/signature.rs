@@ -2,7 +2,7 @@
 
 use std::any::TypeId;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::stage::Count;
@@ -22,6 +22,8 @@ pub struct Signature {
     pub single: bool,
     /// The files that it reads, each with the option that names it.
     pub reads: Vec<(String, PathBuf)>,
+    /// Tells the files that it will read if they appear.
+    pub watches: Option<Watch>,
     /// The files that it writes, each with the option that names it.
     pub writes: Vec<(String, PathBuf)>,
     /// The fields that it reads from the records of its main input, each with the option that names it.
@@ -44,6 +46,8 @@ pub struct Signature {
     pub revises: Option<String>,
     /// Whether it would count both a row and that row's revision.
     pub accumulates: bool,
+    /// Whether its items wait in an outbox, which checkpoints hold.
+    pub has_outbox: bool,
 }
 
 /// Works something out from what a stage takes.
@@ -53,6 +57,16 @@ pub struct Rule<T>(pub Arc<dyn Fn(Taken) -> T + Send + Sync>);
 impl<T> fmt::Debug for Rule<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("Rule")
+    }
+}
+
+/// A test of a file's path.
+#[derive(Clone)]
+pub struct Watch(pub Arc<dyn Fn(&Path) -> bool + Send + Sync>);
+
+impl fmt::Debug for Watch {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Watch")
     }
 }
 
@@ -149,9 +163,15 @@ pub struct ItemShape {
     pub to_record: bool,
     /// Whether serde can make it from a record.
     pub from_record: bool,
+    /// Whether a checkpoint can hold it.
+    pub can_be_saved: bool,
 }
 
 impl Signature {
+    pub(crate) fn would_read(&self, path: &Path) -> bool {
+        self.watches.as_ref().is_some_and(|watch| watch.0(path))
+    }
+
     /// Whether an item routed by `all` visits each live key, rather than each worker once.
     ///
     /// Records with no `key` make one group per worker, which needs no other item to start it.

@@ -1,11 +1,12 @@
 //! Cuts time into numbered steps: of a fixed length, or by the calendar.
 
 use std::borrow::Cow;
+use std::fmt;
 use std::ops::Range;
 use std::time::Duration;
 
 use brisa_record::time::{timestamp, zone};
-use brisa_runtime::Time;
+use brisa_runtime::{Declaration, Time, View};
 use jiff::civil::{Date, date};
 use jiff::tz::TimeZone;
 use jiff::{Span, SpanRelativeTo, Unit};
@@ -82,16 +83,38 @@ impl Period {
     }
 }
 
+/// One spelling for each period, which reads back.
+impl fmt::Display for Period {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Nanos(nanos) => {
+                let units = [
+                    (3_600_000_000_000, "h"),
+                    (60_000_000_000, "m"),
+                    (1_000_000_000, "s"),
+                    (1_000_000, "ms"),
+                ];
+                let (length, unit) =
+                    units.into_iter().find(|(length, _)| nanos % length == 0).unwrap_or((1, "ns"));
+                write!(f, "{}{unit}", nanos / length)
+            }
+            Self::Days(days, FIRST_MONDAY) => write!(f, "{}w", days / 7),
+            Self::Days(days, _) => write!(f, "{days}d"),
+            Self::Months(months) => write!(f, "{months}mo"),
+        }
+    }
+}
+
 /// A time zone, as a config names it.
 #[derive(Clone, Deserialize)]
 #[serde(try_from = "String")]
-pub(crate) struct Zone(TimeZone);
+pub(crate) struct Zone(TimeZone, String);
 
 impl TryFrom<String> for Zone {
     type Error = brisa_record::DecodeError;
 
     fn try_from(name: String) -> Result<Self, Self::Error> {
-        zone(&name).map(Self)
+        zone(&name).map(|zone| Self(zone, name))
     }
 }
 
@@ -125,13 +148,30 @@ impl Calendar {
         Self { period, zone, recent: (0, Time::MAX..Time::MIN) }
     }
 
-    /// Warns that a period shorter than a day takes no notice of the zone.
-    pub fn doubt(period: Period, zone: Option<&Zone>) {
-        if zone.is_some() && matches!(period, Period::Nanos(_)) {
-            tracing::warn!(
+    /// Declares that saved steps are those of this `option`. A period shorter than a day takes no notice of
+    /// the zone, which gets a warning.
+    pub fn declare<W>(
+        stage: &mut Declaration<W>,
+        option: &str,
+        period: Period,
+        zone: Option<&Zone>,
+    ) {
+        stage.state_depends_on(option, period);
+        match (zone, period) {
+            (None, _) => {}
+            (Some(_), Period::Nanos(_)) => tracing::warn!(
                 "`timezone` bears only on days, weeks and months; hours and less are aligned to the Unix epoch"
-            );
+            ),
+            (Some(Zone(_, name)), _) => stage.state_depends_on("timezone", name),
         }
+    }
+
+    /// The one that was [declared](Self::declare).
+    pub fn of_view(view: &View, option: &str) -> Option<Self> {
+        let period = Spelled::Text(view.note(option)?.to_owned()).try_into().ok()?;
+        let zone =
+            view.note("timezone").map(|name| Zone::try_from(name.to_owned())).transpose().ok()?;
+        Some(Self::new(period, zone.as_ref()))
     }
 
     #[inline]

@@ -1,5 +1,5 @@
-use brisa_record::{Field, Number, Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Error, Result, Time, Worker};
+use brisa_record::{Field, Number, OwnedValue, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Error, Result, Time, View, Worker};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -34,6 +34,7 @@ impl Worker for Increase {
         stage.needs_order();
         stage.accumulates();
         stage.needs_field("of", self.of.name());
+        stage.state_depends_on("of", self.of.name());
         stage.adds_fields(["increase"]);
     }
 
@@ -60,5 +61,11 @@ impl Worker for Increase {
         context.emit(record.share().with("increase", increase.transpose()?));
         *last = reading.map(|reading| (reading, context.time())).or(*last);
         Ok(())
+    }
+
+    fn show(last: &Self::State, _: &View) -> Option<OwnedValue> {
+        last.map(|(reading, time)| {
+            OwnedValue::object([("reading", OwnedValue::from(reading)), ("time", time.into())])
+        })
     }
 }

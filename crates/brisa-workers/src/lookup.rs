@@ -12,7 +12,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::{Delimiter, Format};
-use crate::input::{DecimalMark, Decoded, Decoder, EncodingName, FieldType, Input, check_named};
+use crate::input::{
+    DecimalMark, Decoded, Decoder, EncodingName, FieldType, Files, Input, Jobs, check_named,
+};
 
 /// Reading more than this would hold up the other stages.
 const LARGE_FILE: u64 = 8 << 20;
@@ -96,11 +98,11 @@ impl Lookup {
     fn load(&self, place: &Place) -> std::result::Result<Table, String> {
         let input = Arc::new(self.input());
         let (mut decoder, mut rows) = (Decoder::new(input.clone()), Vec::new());
-        for job in input.jobs(place.clone(), 0) {
-            let Decoded { file, lines, good, bad, .. } = decoder.decode(job)?;
+        for job in Files::new(input, place.clone(), None).all() {
+            let Decoded { file, lines, good, bad, .. } = decoder.decode(job?)?;
             let at = |line: u32| (file.clone(), lines.start + u64::from(line));
             if let Some(bad) = bad.first() {
-                return Err(format!("{}:{}: {}", file.name, at(bad.line).1, bad.reason));
+                return Err(format!("{}:{}: {}", file.note.name, at(bad.line).1, bad.reason));
             }
             rows.extend(good.lines.into_iter().map(at).zip(good.records));
         }
@@ -144,7 +146,7 @@ impl Lookup {
             {
                 return Err(format!(
                     "{}:{line}: an earlier row has the key {own_key:?} too, with other values",
-                    file.name
+                    file.note.name
                 ));
             }
             table.rows.entry(own_key).or_insert(record);

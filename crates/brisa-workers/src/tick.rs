@@ -45,7 +45,7 @@ impl Generator for Tick {
     async fn generate(&mut self, emitted: &mut u64, out: &mut Emitter<Record>) -> Result<Flow> {
         let (index, count) = (out.place().index() as u64, out.place().count() as u64);
         let share = self.limit.unwrap_or(u64::MAX).saturating_sub(index).div_ceil(count);
-        let mut batch = (share - *emitted).min(out.room() as u64);
+        let mut batch = share.saturating_sub(*emitted).min(out.room() as u64);
         if let Some(pacer) = self.pacer.as_mut().filter(|_| batch > 0) {
             batch = pacer.grant(batch as usize).await as u64;
         }
@@ -59,6 +59,6 @@ impl Generator for Tick {
         if self.limit.is_some() {
             out.progress(*emitted, share);
         }
-        Ok(if *emitted == share { Flow::End } else { Flow::More })
+        Ok(if *emitted >= share { Flow::End } else { Flow::More })
     }
 }

@@ -2,8 +2,8 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brisa_record::{Field, Number, Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Error, Origin, Result, Time, Upstream, Worker};
+use brisa_record::{Field, Number, OwnedValue, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Error, Origin, Result, Time, Upstream, View, Worker};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -68,6 +68,9 @@ impl Worker for Top {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.needs_field("by", self.by.name());
+        stage.state_depends_on("by", self.by.name());
+        stage.state_depends_on("n", self.n);
+        stage.state_depends_on("overall", self.overall);
         stage.keeps_fields();
         stage.emits_by_key();
         let overall = self.overall;
@@ -128,5 +131,11 @@ impl Worker for Top {
     fn finish(&mut self, rankings: &mut Self::State, context: &mut Context<Self>) -> Result {
         self.emit_before(Time::MAX, rankings, context);
         Ok(())
+    }
+
+    fn show(rankings: &Self::State, _: &View) -> Option<OwnedValue> {
+        let records = rankings.iter().flat_map(|(_, ranking)| ranking.records.values());
+        let top = OwnedValue::list(records.map(|record| OwnedValue::object(record.fields())));
+        Some(OwnedValue::object([("top", top)]))
     }
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 
 use brisa_expression::Expression;
 use brisa_record::{Field, OwnedValue, Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Error, Place, Result, Time, Worker};
+use brisa_runtime::{Context, Declaration, Error, Place, Result, Time, View, Worker};
 use brisa_state::{Ttl as Life, TtlMap};
 use compact_str::CompactString;
 use indexmap::IndexMap;
@@ -145,6 +145,7 @@ impl Worker for Ttl {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.needs_order();
+        stage.state_depends_on("emit", if self.emit == Emit::Each { "each" } else { "expired" });
         self.fields.keys().for_each(|name| stage.wants_field("fields", name));
         self.ttl_from
             .iter()
@@ -230,5 +231,20 @@ impl Worker for Ttl {
         self.expire(state, context.time(), context);
         self.schedule(state, context);
         Ok(())
+    }
+
+    fn show(state: &Fields, view: &View) -> Option<OwnedValue> {
+        let now = state.latest.unwrap_or(Time::MIN).max(view.watermark());
+        let fields = state.live.iter(now).map(|(name, held)| {
+            let expires = Some(held.life.deadline(held.renewed_at)).filter(|due| *due < Time::MAX);
+            let left = expires.map(|due| due.since(now).as_secs_f64());
+            let facts = [
+                ("value", held.value.clone()),
+                ("expires", expires.into()),
+                ("seconds_left", left.into()),
+            ];
+            (name, OwnedValue::object(facts))
+        });
+        Some(OwnedValue::object([("fields", OwnedValue::object(BTreeMap::from_iter(fields)))]))
     }
 }

@@ -6,6 +6,7 @@ mod writer;
 use std::sync::Arc;
 
 pub use scanner::{CsvRow, Fault, LONGEST_ROW, Scanner};
+use serde::{Deserialize, Serialize};
 pub use writer::CellWriter;
 
 use crate::block::{Block, RowIndex, part};
@@ -20,7 +21,7 @@ use crate::value::{Kind, Value};
 pub const DELIMITERS: [u8; 4] = *b"\t;,|";
 
 /// How one file writes its cells.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dialect {
     /// An ASCII character.
     pub delimiter: u8,

@@ -1,12 +1,16 @@
 //! What a worker says about itself when the topology is checked.
 
+use std::collections::BTreeMap;
+use std::fmt::Display;
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brisa_topology::{Passage, Rule, Scope, Signature, Taken};
+use brisa_topology::{Passage, Rule, Scope, Signature, Taken, Watch};
 
-use super::{Context, Generator, Input, Item, KeyOf, Output, Result, Time, Watermark, Worker};
+use super::{
+    Context, Generator, Input, Item, KeyOf, Output, Result, Sink, Time, Watermark, Worker,
+};
 use crate::define::NamedPort;
 use crate::machine::{AnyInput, Broadcast, ByKey, Merge, Select};
 use crate::tree::Pause;
@@ -21,6 +25,8 @@ pub struct Declaration<W> {
     pub(crate) watermark: Option<Watermark>,
     pub(crate) max_ahead: Option<Duration>,
     pub(crate) pure: bool,
+    pub(crate) binding: BTreeMap<String, String>,
+    pub(crate) notes: BTreeMap<String, String>,
     pub(crate) pauses_at: Pause,
     pub(crate) inputs: Vec<DeclaredInput<W>>,
     pub(crate) outputs: Vec<NamedPort>,
@@ -36,6 +42,8 @@ impl<W> Declaration<W> {
             watermark: None,
             max_ahead: None,
             pure: false,
+            binding: BTreeMap::new(),
+            notes: BTreeMap::new(),
             pauses_at: Pause::Generators,
             inputs: Vec::new(),
             outputs: Vec::new(),
@@ -57,6 +65,11 @@ impl<W> Declaration<W> {
     /// It reads the file that `option` names, so no stage may write there.
     pub fn reads(&mut self, option: &str, path: &Path) {
         self.signature.reads.push((option.to_owned(), path.to_owned()));
+    }
+
+    /// It will read each file that appears and `matches`, so no stage may write to one.
+    pub fn watches(&mut self, matches: impl Fn(&Path) -> bool + Send + Sync + 'static) {
+        self.signature.watches = Some(Watch(Arc::new(matches)));
     }
 
     /// It writes the file that `option` names, so no other stage may use it. `-` is standard output.
@@ -122,6 +135,17 @@ impl<W> Declaration<W> {
         self.signature.accumulates = true;
     }
 
+    /// Its saved state, or a generator's position, would be misread if `option` had another value. A
+    /// restore is refused then. Checkpoints hold `value`, so give no secret.
+    pub fn state_depends_on(&mut self, option: &str, value: impl Display) {
+        self.binding.insert(option.to_owned(), value.to_string());
+    }
+
+    /// Has checkpoints hold a text that [`Worker::show`] needs, and that may change between runs.
+    pub fn note_for_view(&mut self, name: &str, value: impl Display) {
+        self.notes.insert(name.to_owned(), value.to_string());
+    }
+
     /// Refuses the topology at `option` if `reason` gives one, once the stage's input is known.
     pub fn refuse_if(
         &mut self,
@@ -132,7 +156,7 @@ impl<W> Declaration<W> {
     }
 
     /// Refuses the topology, pointing at the value of `option`.
-    pub fn refuse(&mut self, option: &str, reason: impl std::fmt::Display) {
+    pub fn refuse(&mut self, option: &str, reason: impl Display) {
         self.refusals.push((option.to_owned(), reason.to_string()));
     }
 }
@@ -163,6 +187,15 @@ impl<G: Generator> Declaration<G> {
     /// [`Place::index`](crate::Place::index). Otherwise a `count` above 1 is refused.
     pub fn shares_work(&mut self) {
         self.signature.single = false;
+    }
+}
+
+impl<S: Sink> Declaration<S> {
+    /// What it writes cannot be taken back, and a rerun might write something else. So its items wait in an
+    /// outbox until a checkpoint holds them, and they bring that checkpoint forward. After a crash an item
+    /// may come again, with the same [id](crate::Items::id).
+    pub fn outbox(&mut self) {
+        self.signature.has_outbox = true;
     }
 }
 

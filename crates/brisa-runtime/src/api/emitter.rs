@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use super::{Item, Origin, Parcel, Place, Source, Time, Watermark};
 use crate::dead_letters::Letter;
 use crate::flow::{AnyBatch, Batch, Stamp};
+use crate::world;
 
 /// Takes a generator's items, and what it knows about their time and origin.
 pub struct Emitter<T> {
@@ -13,6 +14,8 @@ pub struct Emitter<T> {
     pub(crate) limit: usize,
     pub(crate) rejected: Vec<Letter>,
     pub(crate) watermark: Time,
+    pub(crate) holds_watermark: bool,
+    pub(crate) wants_checkpoint: bool,
     pub(crate) progress: Option<(u64, u64)>,
     /// How many items earlier batches held.
     pub(crate) delivered: u64,
@@ -37,6 +40,8 @@ impl<T: Item> Emitter<T> {
             limit: 1,
             rejected,
             watermark,
+            holds_watermark: false,
+            wants_checkpoint: false,
             progress: None,
             delivered: 0,
             counts_ahead: Vec::new(),
@@ -78,7 +83,7 @@ impl<T: Item> Emitter<T> {
     #[inline]
     pub fn emit_from(&mut self, origin: Origin, time: Time, item: T) {
         if self.batch.stamps.len() < self.batch.items.len() {
-            self.batch.arrival = Time::now();
+            self.batch.arrival = world::now();
         }
         self.batch.push(item, Some(&Stamp { time, origin }));
     }
@@ -136,6 +141,17 @@ impl<T: Item> Emitter<T> {
             "a finite generator that moves its watermark calls `watermark` in `declare`"
         );
         self.watermark = self.watermark.max(time);
+    }
+
+    /// From this batch on, keeps the items' times from moving the watermark, or lets it catch up with them.
+    /// It is for input with several backlogs, each of which may hold the earliest time.
+    pub fn hold_watermark(&mut self, holds: bool) {
+        self.holds_watermark = holds;
+    }
+
+    /// Brings the next checkpoint forward, for a position that a restart could not arrive at again.
+    pub fn checkpoint_soon(&mut self) {
+        self.wants_checkpoint = true;
     }
 
     /// Says that there is input which this call waits for, or cannot reach. That wait is then not quiet

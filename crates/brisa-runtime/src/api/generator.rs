@@ -1,6 +1,6 @@
 //! The trait for bringing items in.
 
-use super::{Declaration, Emitter, Item, Place, Result, State};
+use super::{Commit, Declaration, Emitter, Item, Place, Result, State};
 
 /// Whether a generator has more to give.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,8 +19,8 @@ pub trait Generator: Sized + Send + 'static {
     /// What it emits.
     type Out: Item;
     /// How far it has come, or `()` for input that cannot be read again. After a panic, a new
-    /// struct starts from the position of the last call that returned. With `()`, what the call
-    /// that panicked had emitted is delivered too.
+    /// struct starts from the position of the last call that returned, and checkpoints hold that one. With
+    /// `()`, what the call that panicked had emitted is delivered too.
     type Position: State + Clone;
 
     /// Emits up to [`Emitter::room`] items, and moves `position` past them. They are sent when the
@@ -44,4 +44,8 @@ pub trait Generator: Sized + Send + 'static {
     ) -> impl Future<Output = Result> + Send {
         async { Ok(()) }
     }
+
+    /// Runs for each checkpoint, with the position that it holds. It has no `self`, since a call to
+    /// `generate` may be waiting: use [`Place::lasting`] to reach the input.
+    fn checkpoint(_position: &Self::Position, _place: &Place, _commit: &mut Commit) {}
 }

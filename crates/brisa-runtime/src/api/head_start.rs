@@ -3,12 +3,13 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::{Item, Parcel, Place, Time, Watermark};
+use super::{Item, Parcel, Place, Watermark};
 use crate::define::{BuildMachine, Combining, ItemType, NamedPort};
 use crate::flow::{AnyBatch, Batch, Outlet, Outlets, Work, greatest_time};
 use crate::machine::{Env, Machine};
 use crate::state::Hashing;
 use crate::tasks::Slot;
+use crate::world;
 
 /// The stages that directly follow a generator, and may run on its threads.
 #[derive(Default)]
@@ -88,8 +89,8 @@ impl Runner {
 
     /// Gives what the machine made of the batch, which it leaves as it is.
     fn run(&mut self, batch: &Arc<dyn AnyBatch>) -> Option<Arc<dyn AnyBatch>> {
-        let mut work = Work { batch: batch.clone(), input: 0, to_each_key: false, cursor: 0 };
-        self.env.moment.now = Time::now();
+        let mut work = Work::new(batch.clone(), 0);
+        self.env.moment.now = world::now();
         while work.remaining() > 0 {
             self.machine.handle(&mut work, STRIDE, &mut self.env).ok()?;
         }
@@ -113,7 +114,7 @@ impl<T: Item> HeadStart<T> {
             return parcel;
         }
         let (latest, timing) = (greatest_time(parcel.stamps.as_slice()), self.generator.timing);
-        if timing.max_ahead.is_some_and(|ahead| latest > Time::now() + ahead) {
+        if timing.max_ahead.is_some_and(|ahead| latest > world::now() + ahead) {
             return parcel;
         }
         let trails = matches!(timing.watermark, Watermark::Behind(_));

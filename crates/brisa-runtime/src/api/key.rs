@@ -9,6 +9,8 @@ use brisa_topology::KeySource;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::checkpoint::codec;
+
 /// Any value that can be a key. It needs no `impl`.
 pub trait Key:
     Clone + Debug + Eq + Hash + Serialize + DeserializeOwned + Send + Sync + 'static
@@ -67,6 +69,9 @@ pub trait KeyOf<T>: Clone + Debug + Eq + Hash + Serialize + Send + Sync + 'stati
     fn of<'a>(item: &'a T, fields: &[Field]) -> Cow<'a, Self>;
 
     #[doc(hidden)]
+    fn decode(saved: &[u8]) -> Result<Self, String>;
+
+    #[doc(hidden)]
     #[inline(always)]
     fn hash_of(item: &T, fields: &[Field], hasher: &mut impl Hasher) {
         Self::of(item, fields).hash(hasher);
@@ -86,6 +91,11 @@ impl<K: Key, T: Keyed<Key = K>> KeyOf<T> for K {
     fn of<'a>(item: &'a T, _: &[Field]) -> Cow<'a, K> {
         Cow::Borrowed(item.key())
     }
+
+    #[inline]
+    fn decode(saved: &[u8]) -> Result<Self, String> {
+        codec::decode(saved)
+    }
 }
 
 impl KeyOf<Record> for RecordKey {
@@ -94,6 +104,11 @@ impl KeyOf<Record> for RecordKey {
     #[inline]
     fn of<'a>(record: &'a Record, fields: &[Field]) -> Cow<'a, Self> {
         Cow::Owned(Self::of(record, fields))
+    }
+
+    #[inline]
+    fn decode(saved: &[u8]) -> Result<Self, String> {
+        codec::decode(saved)
     }
 
     #[inline(always)]
@@ -113,5 +128,9 @@ impl<T> KeyOf<T> for NoKey {
     #[inline]
     fn of<'a>(_: &'a T, _: &[Field]) -> Cow<'a, Self> {
         Cow::Borrowed(&NoKey)
+    }
+
+    fn decode(_: &[u8]) -> Result<Self, String> {
+        Ok(Self)
     }
 }

@@ -1,6 +1,7 @@
 //! What a worker's author implements and calls.
 
 mod call;
+mod commit;
 mod context;
 mod declaration;
 mod emitter;
@@ -13,11 +14,13 @@ mod parcel;
 mod place;
 mod ports;
 mod sink;
+mod view;
 mod watermark;
 mod worker;
 
 pub use brisa_record::Time;
 pub use call::Call;
+pub use commit::Commit;
 pub use context::Context;
 pub(crate) use context::{Moment, Scene};
 pub use declaration::Declaration;
@@ -31,8 +34,11 @@ pub use item::{Item, Origin, Source, State};
 pub use key::{Key, KeyOf, Keyed, NoKey};
 pub use parcel::Parcel;
 pub use place::Place;
+pub(crate) use place::{Lasting, SourceNames, Whole};
 pub use ports::{Input, Output};
+pub(crate) use sink::ItemId;
 pub use sink::{Items, Sink};
+pub use view::View;
 pub(crate) use watermark::Timing;
 pub use watermark::Watermark;
 pub use worker::Worker;

@@ -1,15 +1,19 @@
 //! Where in the topology a worker runs.
 
-use std::any::Any;
-use std::fmt;
+use std::any::{Any, TypeId};
+use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
+use std::{fmt, io};
 
 use brisa_record::Field;
 use brisa_topology::Upstream;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
 use super::{Result, Source, StagesAhead, Time, Timing};
+use crate::checkpoint::{make_folder, stage_folder};
 
 /// A worker's stage, and its position in it.
 #[derive(Clone, Default)]
@@ -23,12 +27,39 @@ pub struct Place {
     pub(crate) upstream: Upstream,
     pub(crate) is_combiner: bool,
     pub(crate) timing: Timing,
-    pub(crate) finite: bool,
-    pub(crate) threads: usize,
     pub(crate) common: Arc<Common>,
     /// Numbers the generators of a run, by stage and then by index.
     pub(crate) ordinal: u32,
-    pub(crate) source_names: Arc<Mutex<Vec<Box<str>>>>,
+    pub(crate) whole: Arc<Whole>,
+}
+
+/// What the workers of all stages have together.
+#[derive(Default)]
+pub(crate) struct Whole {
+    pub finite: bool,
+    pub threads: usize,
+    pub has_checkpoints: bool,
+    /// Set if those are in a folder.
+    pub folder: Option<PathBuf>,
+    pub source_names: Mutex<SourceNames>,
+    pub lasting: Arc<Lasting>,
+}
+
+pub(crate) type Lasting = Mutex<HashMap<(Arc<str>, TypeId), Arc<dyn Any + Send + Sync>>>;
+
+/// The names of inputs by number. State holds those numbers, so they go on across a restore.
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub(crate) struct SourceNames {
+    forgotten: u32,
+    names: Vec<Box<str>>,
+}
+
+impl SourceNames {
+    /// Only the newest, so that years of rotated files do not swell each checkpoint.
+    pub fn to_save(&self) -> Self {
+        let old = self.names.len().saturating_sub(1024);
+        Self { forgotten: self.forgotten + old as u32, names: self.names[old..].to_vec() }
+    }
 }
 
 /// What the workers of one stage have together.
@@ -93,7 +124,7 @@ impl Place {
 
     /// How many threads the run has for its work.
     pub fn threads(&self) -> usize {
-        self.threads.max(1)
+        self.whole.threads.max(1)
     }
 
     /// Adds to a count that the run's summary shows, such as "rows skipped".
@@ -120,20 +151,44 @@ impl Place {
         }
     }
 
+    /// Like [`shared`](Self::shared), for a value that outlasts a reload too, such as an open pipe. The stage
+    /// has one of each type. `make` must not wait.
+    pub fn lasting<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut values = self.whole.lasting.lock();
+        let value = values.entry((self.stage.clone(), TypeId::of::<T>()));
+        value
+            .or_insert_with(|| Arc::new(make()))
+            .clone()
+            .downcast()
+            .expect("it is kept by its type")
+    }
+
     /// Whether every generator of the topology is finite.
     pub fn run_is_finite(&self) -> bool {
-        self.finite
+        self.whole.finite
+    }
+
+    /// Whether the run takes checkpoints, so that another process may take it up.
+    pub fn run_has_checkpoints(&self) -> bool {
+        self.whole.has_checkpoints
+    }
+
+    /// Makes a folder for files of the stage's own beside the checkpoints, if those are in a folder.
+    pub fn folder(&self) -> io::Result<Option<PathBuf>> {
+        let folder = self.whole.folder.as_ref().map(|folder| stage_folder(folder, &self.stage));
+        folder.map(|folder| make_folder(&folder).map(|()| folder)).transpose()
     }
 
     /// Names an input for dead letters. The name is kept until the run ends, so call it once a file.
     pub fn source(&self, name: &str) -> Source {
-        let mut names = self.source_names.lock();
+        let SourceNames { forgotten, names } = &mut *self.whole.source_names.lock();
         names.push(name.into());
-        Source { generator: self.ordinal, name: names.len() as u32 - 1 }
+        Source { generator: self.ordinal, name: *forgotten + names.len() as u32 - 1 }
     }
 
     pub(crate) fn source_name(&self, source: Source) -> Option<Box<str>> {
-        self.source_names.lock().get(source.name as usize).cloned()
+        let SourceNames { forgotten, names } = &*self.whole.source_names.lock();
+        names.get(source.name.checked_sub(*forgotten)? as usize).cloned()
     }
 }
 

@@ -17,12 +17,12 @@ impl<T: Item> Input<T> {
     /// An input called `name`.
     pub const fn named(name: &'static str) -> Self
     where
-        T: DeserializeOwned,
+        T: Serialize + DeserializeOwned,
     {
-        Self { name, item_type: || ItemType::plain().deserializing() }
+        Self { name, item_type: || ItemType::plain().serializing().deserializing().saving() }
     }
 
-    /// An input for a type without `Deserialize`, which a stage of records cannot feed.
+    /// An input for a type without serde, which records cannot feed and `ordered` cannot hold.
     pub const fn opaque(name: &'static str) -> Self {
         Self { name, item_type: ItemType::plain }
     }

@@ -3,9 +3,11 @@
 use std::ops::Deref;
 
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 
-use super::{Declaration, Item, Place, Result, State};
+use super::{Commit, Declaration, Item, Place, Result, State};
 use crate::report::Outcome;
+use crate::world;
 
 /// Takes items out of a topology, a batch at a time.
 ///
@@ -14,7 +16,7 @@ use crate::report::Outcome;
 pub trait Sink: Sized + Send + 'static {
     /// What it takes.
     type In: Item;
-    /// How far it has written, or `()`.
+    /// How far it has written, or `()`. Checkpoints hold it.
     type Position: State;
 
     /// Writes a batch, or holds it for `flush`. A retry brings the whole batch again.
@@ -27,7 +29,8 @@ pub trait Sink: Sized + Send + 'static {
     /// Says what else the sink needs. It runs when the topology is checked.
     fn declare(&self, _stage: &mut Declaration<Self>) {}
 
-    /// Opens the destination.
+    /// Opens the destination. After a restore it takes back what it wrote beyond `position`, if it can,
+    /// since those items come again.
     fn start(
         &mut self,
         _position: &mut Self::Position,
@@ -41,21 +44,59 @@ pub trait Sink: Sized + Send + 'static {
         async { Ok(()) }
     }
 
+    /// Runs for each checkpoint, just before that saves `position`. What was written up to there must
+    /// outlast a power cut before the checkpoint [counts](Commit::before).
+    ///
+    /// It does not run for a sink with an [outbox](Declaration::outbox).
+    fn checkpoint(
+        &mut self,
+        _position: &mut Self::Position,
+        _commit: &mut Commit,
+    ) -> impl Future<Output = Result> + Send {
+        async { Ok(()) }
+    }
+
     /// Runs last, once every stage has flushed and the whole run's outcome is known.
     fn close(&mut self, _outcome: Outcome) -> impl Future<Output = Result> + Send {
         async { Ok(()) }
     }
 }
 
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct ItemId {
+    /// Random, for each start of a sink, since a rerun may bring other items than the lost run did.
+    series: u64,
+    number: u64,
+}
+
+impl ItemId {
+    pub fn first() -> Self {
+        Self { series: world::random_state().hash_one(0), number: 0 }
+    }
+
+    /// Gives the first of the next `count` ids.
+    pub fn take(&mut self, count: usize) -> Self {
+        let next = Self { number: self.number + count as u64, ..*self };
+        std::mem::replace(self, next)
+    }
+}
+
 /// The batch that a sink is given. It reads as a slice.
 pub struct Items<'a, T> {
     items: &'a [T],
+    first_id: ItemId,
     pub(crate) rejected: Mutex<Vec<(usize, String)>>,
 }
 
 impl<'a, T> Items<'a, T> {
-    pub(crate) fn new(items: &'a [T]) -> Self {
-        Self { items, rejected: Mutex::default() }
+    pub(crate) fn new(items: &'a [T], first_id: ItemId) -> Self {
+        Self { items, first_id, rejected: Mutex::default() }
+    }
+
+    /// A name that no other item has, for a destination that drops repeats by one. It stays the same on a
+    /// retry, and with an [outbox](Declaration::outbox) after a restore too.
+    pub fn id(&self, index: usize) -> String {
+        format!("{:016x}-{}", self.first_id.series, self.first_id.number + index as u64)
     }
 
     /// Makes a dead letter of the item at `index`, if `write` then succeeds.

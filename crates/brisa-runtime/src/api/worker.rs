@@ -1,6 +1,8 @@
 //! The trait for processing items one by one.
 
-use super::{Context, Declaration, Item, KeyOf, Place, Result, State};
+use brisa_record::OwnedValue;
+
+use super::{Context, Declaration, Item, KeyOf, Place, Result, State, View};
 use crate::state::is_vacant;
 
 /// Handles items one at a time, with state that the runtime keeps for it.
@@ -56,7 +58,7 @@ pub trait Worker: Sized + Send + 'static {
         Ok(())
     }
 
-    /// Runs for each live key when input has ended, or the run is stopped.
+    /// Runs for each live key when input has ended, or when a run without checkpoints is stopped.
     fn finish(&mut self, _state: &mut Self::State, _context: &mut Context<Self>) -> Result {
         Ok(())
     }
@@ -68,5 +70,10 @@ pub trait Worker: Sized + Send + 'static {
     #[inline]
     fn is_empty(state: &Self::State) -> bool {
         is_vacant(state)
+    }
+
+    /// How `brisa state` shows a key's state. `None` shows it as serde gives it.
+    fn show(_state: &Self::State, _view: &View) -> Option<OwnedValue> {
+        None
     }
 }

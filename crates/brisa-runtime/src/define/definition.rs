@@ -1,5 +1,6 @@
 //! A worker's type with its name erased, and what the runtime gets from configuring it.
 
+use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
@@ -11,8 +12,9 @@ use super::probe::Probe;
 use super::roles::Role;
 use super::{ItemType, NamedPort, Port};
 use crate::api::{Declaration, Place, Timing, Watermark};
+use crate::checkpoint::Show;
 use crate::flow::Outlets;
-use crate::machine::Machine;
+use crate::machine::{Machine, Restore};
 use crate::state::Hashing;
 use crate::tasks::{Slot, Task};
 use crate::tree::Pause;
@@ -35,6 +37,9 @@ pub struct Plan {
     pub(crate) blocking: bool,
     pub(crate) timing: Timing,
     pub(crate) pure: bool,
+    /// The options that its saved state depends on.
+    pub(crate) binding: BTreeMap<String, String>,
+    pub(crate) notes: BTreeMap<String, String>,
     pub(crate) pauses_at: Pause,
     pub(crate) build: Build,
 }
@@ -43,7 +48,7 @@ pub(crate) enum Build {
     Generator(BuildTask),
     Call(BuildTask),
     Sink(BuildTask),
-    Worker(BuildMachine<Hashing>, Option<Combining>),
+    Worker(BuildMachine<Hashing>, Option<Combining>, Restore),
 }
 
 #[derive(Clone)]
@@ -77,6 +82,8 @@ impl Plan {
             watermark,
             max_ahead,
             pure,
+            binding,
+            notes,
             pauses_at,
             ..
         } = stage;
@@ -93,7 +100,19 @@ impl Plan {
         for (name, port) in &outputs {
             signature.outputs.push(OutputPort { name: named(name), item: port.shape() });
         }
-        Self { signature, refusals, inputs, outputs, blocking, timing, pure, pauses_at, build }
+        Self {
+            signature,
+            refusals,
+            inputs,
+            outputs,
+            blocking,
+            timing,
+            pure,
+            binding,
+            notes,
+            pauses_at,
+            build,
+        }
     }
 }
 
@@ -101,6 +120,7 @@ impl Plan {
 pub struct Definition {
     kind: Kind,
     configure: Configure<Plan>,
+    pub(crate) show: Show,
     schema: Box<dyn Fn() -> Value + Send + Sync>,
 }
 
@@ -171,6 +191,11 @@ impl<W: Role<R>, R> Draft<W, R> {
             let names: Map<_, _> = options.iter().map(|name| ((*name).into(), json!({}))).collect();
             json!({ "type": "object", "properties": names })
         };
-        Definition { kind: W::KIND, configure: Box::new(plan), schema: Box::new(schema) }
+        Definition {
+            kind: W::KIND,
+            configure: Box::new(plan),
+            show: W::SHOW,
+            schema: Box::new(schema),
+        }
     }
 }

@@ -5,17 +5,21 @@ use std::sync::Arc;
 
 use brisa_record::{Field, Record};
 use brisa_topology::{ItemShape, KeySource, Routing};
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use crate::api::{Item, KeyOf, Place};
+use crate::checkpoint::codec;
 use crate::flow::{
-    AnyBatch, AnyOutlet, AnyRoute, Batch, Bridge, Convert, Link, Outlet, Render, ToAll, ToAny,
-    ToOwner,
+    AnyBatch, AnyOutlet, AnyRoute, Batch, Bridge, Convert, Link, Outlet, Render, Stamp, ToAll,
+    ToAny, ToOwner,
 };
 use crate::state::Hashing;
 
 type KeyedRoute = fn(Hashing, Arc<[Field]>) -> AnyRoute;
+type Encode<T> = fn(&[&T]) -> Result<Vec<u8>, String>;
+type Decode<T> = fn(&[u8]) -> Result<Vec<T>, String>;
+type HashKey<T> = fn(&Hashing, &T, &[Field]) -> u64;
 
 /// The optional abilities of `T`.
 pub struct ItemType<T> {
@@ -25,6 +29,8 @@ pub struct ItemType<T> {
     to_records: Option<Convert<T, Record>>,
     from_records: Option<Convert<Record, T>>,
     keyed: Option<(KeySource, KeyedRoute)>,
+    hash_key: Option<HashKey<T>>,
+    saved: Option<(Encode<T>, Decode<T>)>,
 }
 
 impl<T> Clone for ItemType<T> {
@@ -41,7 +47,8 @@ impl<T: Item> ItemType<T> {
     /// What every item can do.
     pub fn plain() -> Self {
         let record =
-            ItemType::<Record> { share: Record::share, ..ItemType::new(Record::write_json) };
+            ItemType::<Record> { share: Record::share, ..ItemType::new(Record::write_json) }
+                .saving();
         let own = Self { share: T::clone, ..Self::new(render_debug) };
         (&record as &dyn Any).downcast_ref().cloned().unwrap_or(own)
     }
@@ -64,6 +71,13 @@ impl<T: Item> ItemType<T> {
         }
     }
 
+    pub(crate) fn saving(self) -> Self
+    where
+        T: Serialize + Deserialize<'static>,
+    {
+        Self { saved: Some((|items| codec::encode(items), codec::decode_unborrowed)), ..self }
+    }
+
     pub(crate) fn deserializing(self) -> Self
     where
         T: DeserializeOwned,
@@ -77,18 +91,28 @@ impl<T: Send + Sync + 'static> ItemType<T> {
     /// For a type that only ever has one target.
     pub(crate) fn new(render: Render<T>) -> Self {
         let share = |_: &T| unreachable!("this type has one target");
-        Self { render, share, to_records: None, from_records: None, keyed: None }
+        Self {
+            render,
+            share,
+            to_records: None,
+            from_records: None,
+            keyed: None,
+            hash_key: None,
+            saved: None,
+        }
     }
 
     /// Routes by `K`. `NoKey` leaves the type's own key, if it has one.
     pub(crate) fn keyed_by<K: KeyOf<T>>(self) -> Self {
+        #[inline(always)]
+        fn hash_key<T, K: KeyOf<T>>(hashing: &Hashing, item: &T, fields: &[Field]) -> u64 {
+            hashing.fed(|hasher| K::hash_of(item, fields, hasher))
+        }
+        let route: KeyedRoute =
+            |hashing, fields| AnyRoute::new(ToOwner::new(hashing, fields, hash_key::<T, K>));
         match K::SOURCE {
             KeySource::None => self,
-            source => self.routed_by(source, |hashing, fields| {
-                AnyRoute::new(ToOwner::new(hashing, fields, |hashing, item: &T, fields| {
-                    hashing.fed(|hasher| K::hash_of(item, fields, hasher))
-                }))
-            }),
+            source => Self { hash_key: Some(hash_key::<T, K>), ..self.routed_by(source, route) },
         }
     }
 
@@ -110,7 +134,7 @@ fn has_named_fields<T>() -> bool {
 }
 
 /// A type's name without its module paths.
-fn short_name<T>() -> String {
+pub(crate) fn short_name<T>() -> String {
     let pieces =
         type_name::<T>().split_inclusive(|c: char| !(c.is_alphanumeric() || "_:".contains(c)));
     pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
@@ -139,6 +163,16 @@ pub(crate) trait Port: Send + Sync {
     fn empty_batch(&self) -> Arc<dyn AnyBatch>;
     /// Appends an item of one batch to another, with its stamp.
     fn copy_item(&self, from: &dyn AnyBatch, index: usize, to: &mut dyn AnyBatch);
+    fn hash_key(
+        &self,
+        batch: &dyn AnyBatch,
+        index: usize,
+        hashing: &Hashing,
+        fields: &[Field],
+    ) -> Option<u64>;
+    /// The items at `indexes`, of which there is at least one, for a checkpoint.
+    fn save(&self, batch: &dyn AnyBatch, indexes: &[usize]) -> Result<Vec<u8>, String>;
+    fn restore(&self, saved: &[u8], stamps: Vec<Stamp>) -> Result<Arc<dyn AnyBatch>, String>;
 }
 
 impl<T: Send + Sync + 'static> Port for ItemType<T> {
@@ -149,6 +183,7 @@ impl<T: Send + Sync + 'static> Port for ItemType<T> {
             is_record: is_record::<T>(),
             to_record: self.to_records.is_some(),
             from_record: self.from_records.is_some(),
+            can_be_saved: self.saved.is_some(),
         }
     }
 
@@ -203,5 +238,32 @@ impl<T: Send + Sync + 'static> Port for ItemType<T> {
     fn copy_item(&self, from: &dyn AnyBatch, index: usize, to: &mut dyn AnyBatch) {
         let (from, to) = (from.typed::<T>(), to.typed_mut().expect("both are of this type"));
         to.push((self.share)(&from.items[index]), Some(&from.stamp(index)));
+    }
+
+    fn hash_key(
+        &self,
+        batch: &dyn AnyBatch,
+        index: usize,
+        hashing: &Hashing,
+        fields: &[Field],
+    ) -> Option<u64> {
+        Some(self.hash_key?(hashing, &batch.typed::<T>().items[index], fields))
+    }
+
+    fn save(&self, batch: &dyn AnyBatch, indexes: &[usize]) -> Result<Vec<u8>, String> {
+        let (encode, decode) = self.saved.expect("the check has seen to that");
+        let items = Vec::from_iter(indexes.iter().map(|&index| &batch.typed::<T>().items[index]));
+        // A type that does not read back must fail now, and not when it is needed.
+        decode(&encode(&items[..1])?)
+            .map_err(|error| format!("its items do not read back: {error}"))?;
+        encode(&items)
+    }
+
+    fn restore(&self, saved: &[u8], stamps: Vec<Stamp>) -> Result<Arc<dyn AnyBatch>, String> {
+        let (_, decode) = self.saved.expect("the check has seen to that");
+        let items = decode(saved).map_err(|error| {
+            format!("the items that it held do not read as `{}`: {error}", short_name::<T>())
+        })?;
+        Ok(Arc::new(Batch { items, stamps, ..Batch::new(self.render) }))
     }
 }

@@ -8,7 +8,7 @@ mod roles;
 
 pub(crate) use definition::{Build, BuildMachine, Combining, Factory, Plan};
 pub use definition::{Definition, Draft};
-pub(crate) use item_type::{ItemType, NamedPort, Port, Wire};
+pub(crate) use item_type::{ItemType, NamedPort, Port, Wire, short_name};
 pub use probe::Fallback;
 pub use registry::Registry;
 pub(crate) use roles::{AsGenerator, AsSink, declare_worker};

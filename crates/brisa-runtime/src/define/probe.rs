@@ -8,8 +8,8 @@ use std::marker::PhantomData;
 
 use brisa_record::{Record, RecordKey};
 use schemars::JsonSchema;
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::{Definition, ItemType};
 use crate::api::{Item, KeyOf, Keyed};
@@ -29,7 +29,8 @@ macro_rules! worker {
         use $crate::__private::Fallback as _;
         let draft = $draft;
         let (own, input, output) = draft.probes();
-        let input = input.keyed(input.screened().deserializing(input.serializing(input.plain())));
+        let item = input.saving(input.serializing(input.plain()));
+        let input = input.keyed(input.screened().deserializing(item));
         let output = output.serializing(output.plain());
         own.documented(draft.define(input, output))
     }};
@@ -66,6 +67,12 @@ impl<T: Item> Probe<T> {
 impl<T: Item + Serialize> Probe<T> {
     pub fn serializing(&self, item: ItemType<T>) -> ItemType<T> {
         item.serializing()
+    }
+}
+
+impl<T: Item + Serialize + Deserialize<'static>> Probe<T> {
+    pub fn saving(&self, item: ItemType<T>) -> ItemType<T> {
+        item.saving()
     }
 }
 
@@ -128,6 +135,10 @@ pub trait Fallback<T> {
     }
 
     fn deserializing(&self, item: ItemType<T>) -> ItemType<T> {
+        item
+    }
+
+    fn saving(&self, item: ItemType<T>) -> ItemType<T> {
         item
     }
 

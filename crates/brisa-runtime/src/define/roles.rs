@@ -7,8 +7,9 @@ use brisa_topology::{KeySource, Kind, Scope};
 
 use super::{Build, Combining, Factory, ItemType, NamedPort, Plan};
 use crate::api::{Call, Declaration, Generator, Item, KeyOf, Sink, Worker};
+use crate::checkpoint::Show;
 use crate::flow::{AnyRoute, ToOwner};
-use crate::machine::{AnyInput, ByKey, Combiner, Inputs, Keeper, Machine};
+use crate::machine::{AnyInput, ByKey, Combiner, Inputs, Keeper, Machine, restore};
 use crate::state::Hashing;
 use crate::tasks::{CallTask, GeneratorTask, SinkTask};
 
@@ -16,6 +17,7 @@ use crate::tasks::{CallTask, GeneratorTask, SinkTask};
 #[diagnostic::on_unimplemented(message = "`{Self}` is no `Worker`, `Generator`, `Call` or `Sink`")]
 pub trait Role<R>: Sized + 'static {
     const KIND: Kind = Kind::Processing;
+    const SHOW: Show = Show::NOTHING;
     type In: Item;
     type Out: Item;
 
@@ -29,6 +31,7 @@ pub struct AsSink;
 
 impl<G: Generator> Role<AsGenerator> for G {
     const KIND: Kind = Kind::Generating;
+    const SHOW: Show = Show::position::<G::Position>();
     type In = ();
     type Out = G::Out;
 
@@ -56,6 +59,7 @@ impl<C: Call> Role<AsCall> for C {
 }
 
 impl<S: Sink> Role<AsSink> for S {
+    const SHOW: Show = Show::position::<S::Position>();
     type In = S::In;
     type Out = ();
 
@@ -68,6 +72,7 @@ impl<S: Sink> Role<AsSink> for S {
 }
 
 impl<W: Worker> Role<AsWorker> for W {
+    const SHOW: Show = Show::keys::<W>();
     type In = W::In;
     type Out = W::Out;
 
@@ -86,7 +91,7 @@ impl<W: Worker> Role<AsWorker> for W {
             Combining { parts: Arc::new(parts_of::<W>()), build: Arc::new(build) }
         });
         let build = move |place, hashing| Box::new(keeper(place, hashing)) as Box<dyn Machine>;
-        Plan::new(stage, ports, Build::Worker(Arc::new(build), combining))
+        Plan::new(stage, ports, Build::Worker(Arc::new(build), combining, restore::<W>))
     }
 }
 

@@ -22,6 +22,8 @@ struct Queue<T> {
     bound: usize,
     lifted: bool,
     closed: bool,
+    /// It refuses further items, but its reader is not told of an end.
+    sealed: bool,
     taken: u64,
     /// The value of `taken` that a drain waits for.
     awaited: u64,
@@ -34,6 +36,7 @@ impl<T> Channel<T> {
             bound,
             lifted: false,
             closed: false,
+            sealed: false,
             taken: 0,
             awaited: u64::MAX,
         };
@@ -57,7 +60,7 @@ impl<T> Channel<T> {
     /// Queues each of `items` as room allows. Gives false if the channel closed first.
     pub async fn put(&self, items: &mut impl ExactSizeIterator<Item = T>) -> bool {
         self.until(&self.emptied, |queue| {
-            if queue.closed {
+            if queue.closed || queue.sealed {
                 return Some(false);
             }
             if queue.items.is_empty() {
@@ -78,7 +81,7 @@ impl<T> Channel<T> {
     /// the channel is closed and empty.
     pub async fn take(&self, mut each: impl FnMut(T) -> bool) -> bool {
         self.until(&self.filled, |queue| match self.take_from(queue, &mut each) {
-            0 => queue.closed.then_some(false),
+            0 => (queue.closed && !queue.sealed).then_some(false),
             _ => Some(true),
         })
         .await
@@ -115,6 +118,8 @@ impl<T> Channel<T> {
 
 trait AnyChannel: Send + Sync {
     fn close(&self);
+    fn seal(&self);
+    fn is_full(&self) -> bool;
     fn lift_bound(&self, lifted: bool);
     fn taken(&self) -> BoxFuture<'_, ()>;
 }
@@ -122,6 +127,17 @@ trait AnyChannel: Send + Sync {
 impl<T: Send> AnyChannel for Channel<T> {
     fn close(&self) {
         self.close();
+    }
+
+    fn seal(&self) {
+        let mut queue = self.queue.lock();
+        queue.sealed = !queue.closed;
+        self.emptied.notify_waiters();
+    }
+
+    fn is_full(&self) -> bool {
+        let queue = self.queue.lock();
+        queue.items.len() >= queue.bound && !queue.closed
     }
 
     fn lift_bound(&self, lifted: bool) {
@@ -159,6 +175,17 @@ impl Tap {
     pub async fn sent_items_taken(&self) {
         if self.is_input {
             self.channel.taken().await;
+        }
+    }
+
+    /// Whether the program has left so much unread that a drain would only add to it.
+    pub fn is_congested(&self) -> bool {
+        !self.is_input && self.channel.is_full()
+    }
+
+    pub fn seal_if_input(&self) {
+        if self.is_input {
+            self.channel.seal();
         }
     }
 

@@ -17,7 +17,25 @@ pub struct Embedding {
     pub(super) topology: Topology,
     pub(super) workers: Vec<(String, Definition)>,
     pub(super) taps: Vec<Tap>,
+    pub(super) ends: Vec<End>,
     watermark: Option<Watermark>,
+}
+
+/// The stage of a sender or a receiver, which each topology that is loaded gains.
+pub(super) enum End {
+    Sender(Stage),
+    Receiver { from: String, target: Target, stage: Stage },
+}
+
+impl End {
+    pub fn add_to(&self, topology: Topology) -> Topology {
+        match self {
+            Self::Sender(stage) => topology.stage(stage.clone()),
+            Self::Receiver { from, target, stage } => {
+                topology.attach(from, target.clone(), stage.clone())
+            }
+        }
+    }
 }
 
 impl From<Topology> for Embedding {
@@ -29,7 +47,7 @@ impl From<Topology> for Embedding {
 impl Embedding {
     /// An embedding with no sender or receiver yet.
     pub fn new(topology: Topology) -> Self {
-        Self { topology, workers: Vec::new(), taps: Vec::new(), watermark: None }
+        Self { topology, workers: Vec::new(), taps: Vec::new(), ends: Vec::new(), watermark: None }
     }
 
     /// What moves the watermark of the senders that are added from now on. By default it is
@@ -75,8 +93,7 @@ impl Embedding {
         let (inlet, watermark) = (channel.clone(), self.watermark);
         let draft = Draft::<_, AsGenerator>::from_fn(move || Inlet(inlet.clone(), watermark));
         let name = self.register("sender", draft.define(ItemType::plain(), item));
-        let topology = std::mem::take(&mut self.topology);
-        self.topology = topology.stage(Stage::generating(&name, &name).wire(target));
+        self.ends.push(End::Sender(Stage::generating(&name, &name).wire(target)));
         Sender::new(channel)
     }
 
@@ -90,8 +107,11 @@ impl Embedding {
         if let Some(output) = output {
             target = target.output(output);
         }
-        let topology = std::mem::take(&mut self.topology);
-        self.topology = topology.attach(stage, target, Stage::processing(&name, &name));
+        self.ends.push(End::Receiver {
+            from: stage.to_owned(),
+            target,
+            stage: Stage::processing(&name, &name),
+        });
         Receiver::new(channel)
     }
 

@@ -11,6 +11,10 @@ use crate::report::Report;
 pub enum MasterError {
     /// The topology did not pass its check.
     Refused(Diagnostics),
+    /// The saved state does not fit the topology, or a reload could not be done. The text says what to do.
+    Declined(String),
+    /// The checkpoints cannot be opened or read.
+    Storage(String),
     /// The run failed. The report's `failure` says why.
     Failed(Box<Report>),
     /// The request does not fit the master's topology, or it has none.
@@ -24,7 +28,9 @@ impl fmt::Display for MasterError {
             Self::Failed(report) => {
                 f.write_str(report.failure.as_deref().unwrap_or("the run failed"))
             }
-            Self::Misuse(message) => f.write_str(message),
+            Self::Declined(message) | Self::Storage(message) | Self::Misuse(message) => {
+                f.write_str(message)
+            }
         }
     }
 }

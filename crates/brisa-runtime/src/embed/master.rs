@@ -1,23 +1,23 @@
 //! The handle by which a program runs a topology.
 
-use std::any::{Any, type_name};
+use std::any::type_name;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{io, thread};
 
-use brisa_topology::{Graph, Topology};
+use brisa_topology::Topology;
 use ractor::{ActorRef, ActorRuntime};
-use tokio::runtime;
-use tokio::sync::{oneshot, watch};
+use tokio::runtime::{self, Handle};
+use tokio::sync::{mpsc, oneshot, watch};
 
-use super::{Embedding, MasterError, Settings};
+use super::embedding::End;
+use super::{Embedding, MasterError, Settings, loading};
 use crate::api::{Key, NoKey, State};
-use crate::dead_letters::DeadLetters;
-use crate::define::{Plan, Registry};
+use crate::define::Registry;
 use crate::machine::{Machine, States};
 use crate::report::Report;
-use crate::tasks::{WorkerTask, hush_guarded_panics};
-use crate::tree::{Board, Command, MasterActor, Run, wire};
+use crate::tasks::hush_guarded_panics;
+use crate::tree::{Command, Life, MasterActor, Reply, Request, Run};
 
 /// Runs one topology on threads of its own, so that it neither needs nor disturbs the caller's
 /// runtime. A process can hold any number of masters.
@@ -27,10 +27,20 @@ pub struct Master {
     actor: ActorRef<Command>,
     registry: Registry,
     settings: Settings,
-    run: Option<Arc<Run>>,
+    data: Handle,
+    loaded: Option<Loaded>,
     final_report: watch::Receiver<Option<Report>>,
     /// Closes when the master's threads are done.
     exited: Option<oneshot::Receiver<()>>,
+}
+
+struct Loaded {
+    /// A reload replaces it.
+    run: watch::Receiver<Arc<Run>>,
+    requests: mpsc::UnboundedSender<Request>,
+    ends: Vec<End>,
+    /// With the workers of those.
+    registry: Registry,
 }
 
 /// How long the data threads get to exit. Only one that was abandoned takes that long.
@@ -44,7 +54,6 @@ impl Master {
 
     /// [`start`](Self::start), with other settings than the defaults.
     pub fn start_with(registry: Registry, settings: Settings) -> io::Result<Self> {
-        hush_guarded_panics();
         let control = runtime::Builder::new_current_thread().enable_time().build()?;
         let mut data = runtime::Builder::new_multi_thread();
         let data = data
@@ -52,83 +61,122 @@ impl Master {
             .thread_name("brisa-data")
             .enable_all()
             .build()?;
-        let (publish, final_report) = watch::channel(None);
-        let master = MasterActor { data: data.handle().clone(), final_report: publish };
-        let (actor, started) = {
+        let (mut master, serving) = {
             let _on_control_thread = control.enter();
-            ActorRuntime::spawn_instant(None, master, ()).map_err(io::Error::other)?
+            Self::on_this_runtime(registry, settings, data.handle().clone())?
         };
         let (exit, exited) = oneshot::channel::<()>();
+        master.exited = Some(exited);
         thread::Builder::new().name("brisa-control".into()).spawn(move || {
-            if let Ok(Ok(running)) = control.block_on(started) {
-                let _ = control.block_on(running);
-            }
+            control.block_on(serving);
             drop(control);
             data.shutdown_timeout(THREAD_EXIT);
             drop(exit);
         })?;
-        Ok(Self { actor, registry, settings, run: None, final_report, exited: Some(exited) })
+        Ok(master)
     }
 
-    /// Checks a [`Topology`] or an [`Embedding`], and starts it. If it is refused, the master stays
-    /// empty and can be given another.
+    /// Gives a future too, which is done when the master's actor has exited.
+    pub(crate) fn on_this_runtime(
+        registry: Registry,
+        settings: Settings,
+        data: Handle,
+    ) -> io::Result<(Self, impl Future<Output = ()> + use<>)> {
+        hush_guarded_panics();
+        let (publish, final_report) = watch::channel(None);
+        let master = MasterActor { final_report: publish, stop: watch::Sender::default() };
+        let (actor, started) =
+            ActorRuntime::spawn_instant(None, master, ()).map_err(io::Error::other)?;
+        let serving = async {
+            if let Ok(Ok(running)) = started.await {
+                let _ = running.await;
+            }
+        };
+        Ok((
+            Self { actor, registry, settings, data, loaded: None, final_report, exited: None },
+            serving,
+        ))
+    }
+
+    /// Checks a [`Topology`] or an [`Embedding`], restores its last checkpoint, and starts it. If it is
+    /// refused, the master stays empty and can be given another.
     pub fn load(&mut self, topology: impl Into<Embedding>) -> Result<(), MasterError> {
-        if self.run.is_some() {
+        let data = self.data.clone();
+        let _for_the_storage = data.enter();
+        // Within a task, tokio's budget would run out and wait for a yield that never comes.
+        pollster::block_on(tokio::task::unconstrained(self.load_async(topology.into())))
+    }
+
+    pub(crate) async fn load_async(&mut self, embedding: Embedding) -> Result<(), MasterError> {
+        if self.loaded.is_some() {
             return Err(MasterError::Misuse("this master already has a topology".into()));
         }
-        let Embedding { topology, workers, taps, .. } = topology.into();
+        let Embedding { topology, workers, taps, ends, .. } = embedding;
         let registry = workers
             .into_iter()
             .fold(self.registry.clone(), |all, (name, one)| all.with(&name, one));
-        let graph = registry.plan(&topology).map_err(MasterError::Refused)?;
-        let finite = graph.nodes.iter().all(|node| !node.upstream.is_endless);
-        let board = Arc::new(Board::new(self.dead_letters(&topology, &graph, finite)?));
-        let stages = wire(&graph, &board, self.settings.threads.get(), finite);
-        let run = Arc::new(Run {
-            stages: stages.into_iter().map(Arc::new).collect(),
-            board,
-            taps,
-            finite,
-            shutdown_deadline: self.settings.shutdown_deadline,
-            began: Instant::now(),
-            draining: tokio::sync::Mutex::default(),
-        });
-        self.command(Command::Start(run.clone()));
-        self.run = Some(run);
+        let file = topology.path().map(ToOwned::to_owned);
+        let blueprint = loading::check(&registry, topology, &ends, &self.settings)?;
+        let (launcher, checkpointer, run) =
+            loading::first_run(&blueprint, file, taps, &self.settings, &self.data).await?;
+        let ((current, run), (sender, requests)) = (watch::channel(run), mpsc::unbounded_channel());
+        let (launcher, blueprint, data) =
+            (Arc::new(launcher), Arc::new(blueprint), self.data.clone());
+        self.command(Command::Start(Box::new(Life {
+            launcher,
+            blueprint,
+            checkpointer,
+            requests,
+            current,
+            data,
+        })));
+        self.loaded = Some(Loaded { run, requests: sender, ends, registry });
         Ok(())
     }
 
-    fn dead_letters(
-        &self,
-        topology: &Topology,
-        graph: &Graph<Plan>,
-        finite: bool,
-    ) -> Result<DeadLetters, MasterError> {
-        let beside = || topology.path().map(|path| path.with_extension("dead.jsonl"));
-        let own = self.settings.dead_letters.clone().or_else(beside);
-        // The last resort may be another master's too, so it is only ever added to.
-        let replace = finite && own.is_some();
-        let path = own.unwrap_or_else(|| "brisa.dead.jsonl".into());
-        match graph.user_of(&path, topology) {
-            None => Ok(DeadLetters::new(path, replace)),
-            Some(user) => Err(MasterError::Misuse(format!(
-                "dead letters would go to {}, which is {user}; name another file for them",
-                path.display()
-            ))),
+    /// Replaces the running topology, and keeps state, positions, senders and receivers. If the new one is
+    /// refused, does not fit the state or fails to start, the old one goes on.
+    pub async fn reload(&self, topology: Topology) -> Result<(), MasterError> {
+        let Loaded { ends, registry, .. } = self.loaded()?;
+        let blueprint = Arc::new(loading::check(registry, topology, ends, &self.settings)?);
+        self.request(|reply| Request::Reload(blueprint, reply)).await
+    }
+
+    /// Takes a checkpoint now. Once this returns, every item sent so far counts after a crash too.
+    pub async fn checkpoint(&self) -> Result<(), MasterError> {
+        if self.running()?.checkpoints.is_none() {
+            return Err(MasterError::Misuse(
+                "this master takes no checkpoints; see `Settings::checkpoints`".into(),
+            ));
         }
+        self.request(Request::Checkpoint).await
+    }
+
+    async fn request(&self, request: impl FnOnce(Reply) -> Request) -> Result<(), MasterError> {
+        let (reply, answer) = oneshot::channel();
+        let _ = self.loaded()?.requests.send(request(reply));
+        if let Ok(answer) = answer.await {
+            return answer.map_err(MasterError::Declined);
+        }
+        self.ended().await;
+        succeeded(self.report()).and(Err(MasterError::Misuse("the run has ended".into())))
     }
 
     /// Returns when every item sent so far has been handled by every stage that it reaches, and the
-    /// sinks have flushed. Generators pause meanwhile.
+    /// sinks have flushed or put it in their outboxes. Generators pause meanwhile.
     pub async fn wait(&self) -> Result<(), MasterError> {
-        let run = self.running()?;
-        let (done, drained) = oneshot::channel();
-        self.command(Command::Drain(done));
-        tokio::select! {
-            _ = drained => {}
-            () = self.ended() => {}
+        let mut current = self.loaded()?.run.clone();
+        loop {
+            let (done, drained) = oneshot::channel();
+            self.command(Command::Drain(current.borrow_and_update().clone(), done));
+            tokio::select! {
+                biased;
+                Ok(()) = current.changed() => continue,
+                _ = drained => {}
+                () = self.ended() => {}
+            }
+            return succeeded(self.report()).map(drop);
         }
-        succeeded(run.report()).map(drop)
     }
 
     /// A copy of one key's state, if the key is live. It does not wait for queued items.
@@ -173,15 +221,16 @@ impl Master {
         name: &str,
         look: impl Fn(&dyn Machine) -> T,
     ) -> Result<Vec<T>, MasterError> {
-        let stage = self.running()?.stages.iter().find(|stage| stage.name == name);
+        let run = self.running()?;
+        let stage = run.stages.iter().find(|stage| stage.name == name);
         let stage =
             stage.ok_or_else(|| MasterError::Misuse(format!("there is no stage `{name}`")))?;
         let mut found = Vec::new();
         for unit in &stage.workers {
-            let task: Option<&WorkerTask> = (&*unit.task as &dyn Any).downcast_ref();
-            let task =
-                task.ok_or_else(|| MasterError::Misuse(format!("stage `{name}` keeps no state")))?;
-            found.push(task.inspect(&look).await);
+            let task = unit
+                .worker()
+                .ok_or_else(|| MasterError::Misuse(format!("stage `{name}` keeps no state")))?;
+            found.push(look(&**task.machine().await));
         }
         Ok(found)
     }
@@ -189,17 +238,18 @@ impl Master {
     /// The counts so far.
     pub fn report(&self) -> Report {
         let ended = self.final_report.borrow().clone();
-        ended.or_else(|| self.run.as_ref().map(|run| run.report())).unwrap_or_default()
+        ended.or_else(|| self.running().ok().map(|run| run.report())).unwrap_or_default()
     }
 
-    /// Begins to stop: the generators end, and all that is in flight is handled.
+    /// Begins to stop: the generators do, and all that is in flight is handled. Then the state is saved if
+    /// there are checkpoints, and finished if not.
     pub fn request_stop(&self) {
         self.command(Command::Stop);
     }
 
     /// Returns when the run has ended, for whatever reason. State can still be read then.
     pub async fn ended(&self) {
-        if self.run.is_some() {
+        if self.loaded.is_some() {
             let _ = self.final_report.clone().wait_for(Option::is_some).await;
         }
     }
@@ -214,17 +264,25 @@ impl Master {
     pub async fn join(mut self) -> Result<Report, MasterError> {
         self.ended().await;
         let mut report = self.report();
-        if self.run.is_some() && report.outcome.is_none() {
+        if self.loaded.is_some() && report.outcome.is_none() {
             report.failure.get_or_insert_with(|| "the master actor failed".into());
         }
-        let exited = self.exited.take().expect("only `join` takes it");
+        let exited = self.exited.take();
         drop(self);
-        let _ = exited.await;
+        if let Some(exited) = exited {
+            let _ = exited.await;
+        }
         succeeded(report)
     }
 
-    fn running(&self) -> Result<&Run, MasterError> {
-        self.run.as_deref().ok_or_else(|| MasterError::Misuse("this master has no topology".into()))
+    fn loaded(&self) -> Result<&Loaded, MasterError> {
+        self.loaded
+            .as_ref()
+            .ok_or_else(|| MasterError::Misuse("this master has no topology".into()))
+    }
+
+    fn running(&self) -> Result<Arc<Run>, MasterError> {
+        Ok(self.loaded()?.run.borrow().clone())
     }
 
     /// If the actor is gone, so is the sender of the final report, which is how callers find out.
@@ -236,7 +294,7 @@ impl Master {
 impl Drop for Master {
     fn drop(&mut self) {
         // Letting go first leaves the freeing of all state to the master's own threads.
-        self.run = None;
+        self.loaded = None;
         self.command(Command::Release);
     }
 }

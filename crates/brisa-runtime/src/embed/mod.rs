@@ -3,6 +3,7 @@
 mod channel;
 mod embedding;
 mod error;
+mod loading;
 mod master;
 mod receiver;
 mod sender;
@@ -14,4 +15,4 @@ pub use error::MasterError;
 pub use master::Master;
 pub use receiver::Receiver;
 pub use sender::{Closed, Sender};
-pub use settings::Settings;
+pub use settings::{Checkpoints, Settings};

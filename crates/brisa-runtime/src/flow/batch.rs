@@ -3,12 +3,14 @@
 use std::any::Any;
 
 use brisa_record::Record;
+use serde::{Deserialize, Serialize};
 
 use crate::api::{Origin, Time};
 use crate::dead_letters::Letter;
 
 /// An item's time and origin, which put items in order.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "(Time, Origin)", into = "(Time, Origin)")]
 pub(crate) struct Stamp {
     pub time: Time,
     pub origin: Origin,
@@ -17,6 +19,18 @@ pub(crate) struct Stamp {
 impl Stamp {
     pub fn at(time: Time) -> Self {
         Self { time, origin: Origin::UNKNOWN }
+    }
+}
+
+impl From<(Time, Origin)> for Stamp {
+    fn from((time, origin): (Time, Origin)) -> Self {
+        Self { time, origin }
+    }
+}
+
+impl From<Stamp> for (Time, Origin) {
+    fn from(stamp: Stamp) -> Self {
+        (stamp.time, stamp.origin)
     }
 }
 

@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 use super::pace::FIRST_BUDGET;
 use super::{Bell, Work};
 use crate::api::Time;
-use crate::report::Outcome;
+use crate::tasks::{SinkOrder, Stop};
 
 /// What a sender tells all of its targets, in order with its items.
 #[derive(Clone, Copy)]
@@ -32,9 +32,8 @@ pub(crate) enum Message {
     /// From a drain: reply once all that came before is handled and sent on.
     Flush(oneshot::Sender<()>),
     /// To a generator: end early.
-    Stop,
-    /// To a sink: the run is over. Reply once closed.
-    Close(Outcome, oneshot::Sender<()>),
+    Stop(Stop),
+    ToSink(SinkOrder),
 }
 
 #[derive(Default)]

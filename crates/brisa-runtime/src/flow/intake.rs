@@ -1,29 +1,40 @@
 //! The receiving end of an inbox.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::pace::Pace;
-use super::sorter::Sorter;
 use super::watermarks::Watermarks;
 use super::{AnyBatch, Batch, Message, Signal};
 use crate::api::Item;
-use crate::report::Outcome;
-use crate::tasks::Slot;
+use crate::tasks::{SinkOrder, Slot};
 
 /// A batch, and how far its receiver has come with it.
 pub(crate) struct Work {
     pub batch: Arc<dyn AnyBatch>,
     /// Which of the receiver's inputs it is for.
     pub input: usize,
-    /// Each item goes to every live key.
-    pub to_each_key: bool,
+    pub reach: Reach,
     pub cursor: usize,
 }
 
+/// Whom each item of a batch is for.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) enum Reach {
+    OneWorker,
+    EachWorker,
+    EachKey,
+}
+
 impl Work {
+    pub fn new(batch: Arc<dyn AnyBatch>, input: usize) -> Self {
+        Self { batch, input, reach: Reach::OneWorker, cursor: 0 }
+    }
+
     pub fn remaining(&self) -> usize {
         self.batch.len() - self.cursor
     }
@@ -36,7 +47,7 @@ pub(crate) enum Arrival {
     Held,
     Signal(Signal),
     Flush(oneshot::Sender<()>),
-    Close(Outcome, oneshot::Sender<()>),
+    ToSink(SinkOrder),
 }
 
 /// Batches of this many items are not worth the copying that joining them takes.
@@ -46,8 +57,6 @@ pub(crate) struct Intake {
     slot: Arc<Slot>,
     /// Made on first use, when the senders are known.
     watermarks: Option<Watermarks>,
-    /// For an `ordered` stage.
-    sorter: Option<Sorter>,
     /// It follows the items that it lets out of the sorter.
     releasing: Option<Signal>,
     pace: Pace,
@@ -57,8 +66,8 @@ pub(crate) struct Intake {
 
 impl Intake {
     pub fn new(slot: Arc<Slot>) -> Self {
-        let (pace, sorter) = (Pace::new(slot.crowding), slot.ordered.clone().map(Sorter::new));
-        Self { slot, watermarks: None, sorter, releasing: None, pace, since: None }
+        let pace = Pace::new(slot.crowding);
+        Self { slot, watermarks: None, releasing: None, pace, since: None }
     }
 
     pub fn next(&mut self) -> Option<Arrival> {
@@ -67,15 +76,16 @@ impl Intake {
             self.since = Some(Instant::now());
             self.slot.meter.set_engaged(true);
         }
-        let Some(sorter) = &mut self.sorter else { return Some(arrival) };
+        let Some(sorter) = &self.slot.sorter else { return Some(arrival) };
         Some(match arrival {
             Arrival::Work(work) => {
                 let count = work.remaining();
-                sorter.hold(work, &self.slot);
+                sorter.lock().hold(work, &self.slot);
                 self.advance(count, Instant::now(), Duration::ZERO);
                 Arrival::Held
             }
             Arrival::Signal(signal) => {
+                let mut sorter = sorter.lock();
                 match signal {
                     Signal::Watermark(time) => sorter.advance(time),
                     Signal::End(_) => sorter.end(),
@@ -95,8 +105,8 @@ impl Intake {
                 Message::Work(work) if self.slot.admits(&work) => return Some(Arrival::Work(work)),
                 Message::Work(_) => {}
                 Message::Flush(done) => return Some(Arrival::Flush(done)),
-                Message::Close(outcome, done) => return Some(Arrival::Close(outcome, done)),
-                Message::Stop => unreachable!("only generators are stopped"),
+                Message::ToSink(order) => return Some(Arrival::ToSink(order)),
+                Message::Stop(_) => unreachable!("only generators are stopped"),
                 Message::Signal { sender, signal } => {
                     let all =
                         self.watermarks.get_or_insert_with(|| Watermarks::new(inbox.senders()));
@@ -115,7 +125,7 @@ impl Intake {
         let is_small_work =
             |message: &Message| matches!(message, Message::Work(next) if is_small(next));
         // Weighing records takes a pass over them, which a large batch is spared.
-        if !is_small(work) || self.sorter.is_some() {
+        if !is_small(work) || self.slot.sorter.is_some() {
             return;
         }
         let mut bytes = work.batch.bytes();

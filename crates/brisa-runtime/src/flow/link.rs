@@ -6,7 +6,7 @@ use brisa_topology::Routing;
 
 use super::pace::QUEUED_WORK;
 use super::spares::pack;
-use super::{AnyBatch, Batch, Bell, Inbox, Message, Signal, Work};
+use super::{AnyBatch, Batch, Bell, Inbox, Message, Reach, Signal, Work};
 use crate::tasks::Slot;
 
 /// Runs a target on the sender's thread, in place of waking it.
@@ -21,7 +21,7 @@ pub(crate) struct Link {
     ends: Vec<End>,
     routing: Routing,
     input: usize,
-    to_each_key: bool,
+    reach: Reach,
     /// Over how many workers, in effect, the last batch was divided. With one hot key it is 1.
     spread: usize,
 }
@@ -46,13 +46,13 @@ impl Link {
             ends: workers.into_iter().map(end).collect(),
             routing,
             input,
-            to_each_key: false,
+            reach: if routing == Routing::All { Reach::EachWorker } else { Reach::OneWorker },
             spread: 1,
         }
     }
 
     pub fn visiting_keys(self, to_each_key: bool) -> Self {
-        Self { to_each_key, ..self }
+        if to_each_key { Self { reach: Reach::EachKey, ..self } } else { self }
     }
 
     pub fn width(&self) -> usize {
@@ -85,7 +85,7 @@ impl Link {
     }
 
     pub fn send_packed(&self, worker: usize, batch: Arc<dyn AnyBatch>) {
-        let work = Work { batch, input: self.input, to_each_key: self.to_each_key, cursor: 0 };
+        let work = Work { reach: self.reach, ..Work::new(batch, self.input) };
         self.deliver(worker, Message::Work(work));
     }
 

@@ -2,7 +2,9 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::{AnyBatch, Batch, Bell, Link, Route, Signal, Stamp, greatest_time};
 use crate::api::Time;

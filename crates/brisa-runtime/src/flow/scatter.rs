@@ -3,6 +3,7 @@
 use std::mem::MaybeUninit;
 
 use super::Batch;
+use crate::state::Hashing;
 
 /// Moves each item to the part that the high half of its hash picks, with its stamp and the low
 /// half of its hash. The parts start empty.
@@ -12,10 +13,10 @@ pub(super) fn scatter<T>(
     parts: &mut [Batch<T>],
     hash_of: impl Fn(&T) -> u64 + Clone,
 ) {
-    let width = parts.len() as u64;
+    let width = parts.len();
     let locate = move |item: &T| {
         let hash = hash_of(item);
-        ((((hash >> 32) * width) >> 32) as usize, hash as u32)
+        (Hashing::owner(hash, width), hash as u32)
     };
     let share = batch.items.len() / parts.len();
     let mut items = batch.items.drain(..);

@@ -7,18 +7,20 @@ use std::sync::Arc;
 
 use super::{Stamp, Work};
 use crate::api::Time;
-use crate::define::Port;
+use crate::define::{NamedPort, Port};
 use crate::tasks::Slot;
 
 /// A batch may be this many times as long as what is left of it.
 const MOST_WASTE: usize = 4;
 
 /// Each batch is sorted as it comes, and the batches are merged as they leave.
-pub(super) struct Sorter {
+pub(crate) struct Sorter {
     /// The types of the stage's inputs.
-    ports: Arc<[Box<dyn Port>]>,
+    ports: Arc<[NamedPort]>,
     runs: BinaryHeap<Run>,
     arrivals: u64,
+    /// How many of those a checkpoint has been shown.
+    shown: u64,
     /// Earlier items than this leave, or are late.
     watermark: Time,
     has_ended: bool,
@@ -34,8 +36,24 @@ struct Run {
 }
 
 impl Sorter {
-    pub fn new(ports: Arc<[Box<dyn Port>]>) -> Self {
-        Self { ports, runs: BinaryHeap::new(), arrivals: 0, watermark: Time::MIN, has_ended: false }
+    pub fn new(ports: Arc<[NamedPort]>, watermark: Time) -> Self {
+        Self { ports, runs: BinaryHeap::new(), arrivals: 0, shown: 0, watermark, has_ended: false }
+    }
+
+    pub fn watermark(&self) -> Time {
+        self.watermark
+    }
+
+    /// What is left of each batch: its number, the batch, its indexes with the first last, and whether it
+    /// has come since the last [`note_shown`](Self::note_shown).
+    pub fn held(&self) -> impl Iterator<Item = (u64, &Work, &[u32], bool)> {
+        self.runs.iter().map(|Run { head: Reverse((_, number)), rest, work }| {
+            (*number, work, &rest[..], *number > self.shown)
+        })
+    }
+
+    pub fn note_shown(&mut self) {
+        self.shown = self.arrivals;
     }
 
     /// A late item becomes a dead letter.
@@ -60,7 +78,7 @@ impl Sorter {
     }
 
     pub fn advance(&mut self, watermark: Time) {
-        self.watermark = watermark;
+        self.watermark = self.watermark.max(watermark);
     }
 
     pub fn end(&mut self) {
@@ -70,14 +88,14 @@ impl Sorter {
     /// Up to `most` of the next items that can leave, all for one input.
     pub fn release(&mut self, most: usize) -> Option<Work> {
         let can_leave = |run: &Run| self.has_ended || run.head.0.0.time < self.watermark;
-        let Work { input, to_each_key, .. } = self.runs.peek().filter(|run| can_leave(run))?.work;
-        let (port, mut count) = (&self.ports[input], 0);
+        let Work { input, reach, .. } = self.runs.peek().filter(|run| can_leave(run))?.work;
+        let (port, mut count) = (&self.ports[input].1, 0);
         let mut batch = port.empty_batch();
         let gathered = Arc::get_mut(&mut batch).expect("it is new");
         while count < most
             && let Some(mut run) = self.runs.peek_mut()
             && can_leave(&run)
-            && (run.work.input, run.work.to_each_key) == (input, to_each_key)
+            && (run.work.input, run.work.reach) == (input, reach)
         {
             let index = run.rest.pop().expect("a run is never empty");
             port.copy_item(&*run.work.batch, index as usize, gathered);
@@ -92,7 +110,7 @@ impl Sorter {
                 None => super::recycle(PeekMut::pop(run).work.batch),
             }
         }
-        Some(Work { batch, input, to_each_key, cursor: 0 })
+        Some(Work { batch, input, reach, cursor: 0 })
     }
 }
 

@@ -139,6 +139,10 @@ impl<W: Worker> Machine for Combiner<W> {
         env.outlets.send();
     }
 
+    fn stop(&mut self) {
+        self.keeper.stop();
+    }
+
     fn live_keys(&self) -> usize {
         self.keeper.live_keys()
     }

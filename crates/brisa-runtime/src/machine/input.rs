@@ -7,7 +7,7 @@ use super::hot_loop::{OfItem, OfPart, by_key};
 use super::session::Session;
 use super::{Env, Keeper, Mishap};
 use crate::api::{Context, Item, KeyOf, Result, Time, Worker};
-use crate::flow::{AnyBatch, Batch, Work};
+use crate::flow::{AnyBatch, Batch, Reach, Work};
 use crate::tasks::{Blame, Trouble, guard};
 
 /// How many keys a broadcast item visits before the worker looks up.
@@ -69,7 +69,7 @@ impl<W: Worker<Key: KeyOf<T>>, T: Item, F: Handler<W, T>> AnyInput<W> for ByKey<
         most: usize,
         env: &mut Env,
     ) -> Handled {
-        if work.to_each_key {
+        if work.reach == Reach::EachKey {
             return self.0.handle(keeper, work, most, env);
         }
         let first = work.cursor;

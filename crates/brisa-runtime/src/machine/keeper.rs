@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::input::Visits;
 use super::session::{Lives, Session};
-use super::{AnyInput, Env, Machine, Mishap};
+use super::{AnyInput, Env, Machine, Mishap, Saving};
 use crate::api::{KeyOf, NoKey, Place, Result, Scene, Time, Worker};
 use crate::dead_letters::Letter;
 use crate::define::Factory;
@@ -47,6 +47,8 @@ pub(crate) struct Keeper<W: Worker> {
     pub(super) spare_hashes: Vec<u32>,
     /// The slot that `finish` has reached.
     finished: usize,
+    /// Whether a saved state has been seen to read back.
+    pub(super) reads_back: bool,
 }
 
 impl<W: Worker> Keeper<W> {
@@ -64,6 +66,7 @@ impl<W: Worker> Keeper<W> {
             visits: None,
             spare_hashes: Vec::new(),
             finished: 0,
+            reads_back: false,
         }
     }
 
@@ -226,6 +229,14 @@ impl<W: Worker> Machine for Keeper<W> {
         });
         self.finished = slot;
         Ok(outcome.map_err(|trouble| trouble.fatal_in("`finish`"))?)
+    }
+
+    fn stop(&mut self) {
+        self.worker = None;
+    }
+
+    fn saving(&mut self) -> Option<&mut dyn Saving> {
+        Some(self)
     }
 
     fn live_keys(&self) -> usize {

@@ -7,6 +7,7 @@ mod combiner;
 mod hot_loop;
 mod input;
 mod keeper;
+mod saving;
 mod session;
 
 use std::any::Any;
@@ -19,6 +20,7 @@ use crate::tasks::{Blame, Trouble};
 pub(crate) use combiner::{Combiner, PASSED_ON};
 pub(crate) use input::{AnyInput, Broadcast, ByKey, Merge, Select};
 pub(crate) use keeper::{Inputs, Keeper, States};
+pub(crate) use saving::{Changes, Restore, Saving, Share, restore};
 
 /// What a machine works in.
 pub(crate) struct Env {
@@ -52,7 +54,7 @@ impl From<Trouble> for Mishap {
 }
 
 /// Each method does a bounded amount of work, and stops early when an outlet fills.
-pub(crate) trait Machine: Send {
+pub(crate) trait Machine: Any + Send {
     /// Makes the worker's struct anew, and starts it.
     fn start(&mut self, env: &mut Env) -> Result<(), Mishap>;
 
@@ -103,6 +105,14 @@ pub(crate) trait Machine: Send {
 
     /// Puts whatever it holds back into the outlets, ahead of a signal or a drain.
     fn release(&mut self, _env: &mut Env) {}
+
+    /// Drops the worker's struct for good. Its state stays.
+    fn stop(&mut self);
+
+    /// `None` for a combiner, which holds nothing once it is drained.
+    fn saving(&mut self) -> Option<&mut dyn Saving> {
+        None
+    }
 
     fn live_keys(&self) -> usize;
 

@@ -2,30 +2,9 @@
 //!
 //! It exists because a batch tells which keys come next, and `HashMap` cannot prefetch.
 
-use std::hash::{BuildHasher, Hash, Hasher};
 use std::num::NonZeroU32;
 
-use ahash::AHasher;
-
-/// One random seed, shared by a stage's senders and its tables so that a key is hashed once.
-#[derive(Clone, Default)]
-pub(crate) struct Hashing(ahash::RandomState);
-
-impl Hashing {
-    /// The low half places a key in a table. The high half picks its worker.
-    #[inline(always)]
-    pub fn of(&self, key: &impl Hash) -> u64 {
-        self.fed(|hasher| key.hash(hasher))
-    }
-
-    /// The same for a key that is not at hand, of which `feed` gives the parts.
-    #[inline(always)]
-    pub fn fed(&self, feed: impl FnOnce(&mut AHasher)) -> u64 {
-        let mut hasher = self.0.build_hasher();
-        feed(&mut hasher);
-        hasher.finish()
-    }
-}
+use super::Sweep;
 
 pub(crate) struct Entry<K, S> {
     pub key: K,
@@ -45,8 +24,8 @@ const REPORTED: Marks = 2;
 pub(crate) struct Table<K, S> {
     /// A power of two of them, never all in use.
     slots: Vec<Option<Entry<K, S>>>,
-    /// For each `BLOCK` of slots, whether an entry there may be marked as changed.
-    changed: Vec<bool>,
+    /// A bit for each slot, set if its entry is marked as changed. That stays until the sweep.
+    changed: Vec<Block>,
     removed: Vec<K>,
     len: usize,
     /// Slots go by a hash's top bits, so that a resize moves through memory in order.
@@ -55,8 +34,15 @@ pub(crate) struct Table<K, S> {
 
 /// From this size on, memory counts for more than short probes.
 const DENSE_BYTES: usize = 128 << 20;
-const BLOCK: usize = 16;
 const FEWEST_SLOTS: usize = 32;
+
+type Block = u32;
+const BLOCK: usize = Block::BITS as usize;
+
+#[inline(always)]
+fn bit(slot: usize) -> Block {
+    1 << (slot % BLOCK)
+}
 
 #[inline(always)]
 fn nonzero(hash: u32) -> NonZeroU32 {
@@ -72,7 +58,7 @@ impl<K: Eq, S> Table<K, S> {
         assert!(count <= 1 << 31, "one worker holds at most a billion keys");
         Self {
             slots: std::iter::repeat_with(|| None).take(count).collect(),
-            changed: vec![false; count / BLOCK],
+            changed: vec![0; count / BLOCK],
             removed: Vec::new(),
             len: 0,
             shift: 32 - count.ilog2(),
@@ -127,10 +113,29 @@ impl<K: Eq, S> Table<K, S> {
     /// Adds a key that the table does not hold, and gives its slot.
     #[inline(always)]
     pub fn insert(&mut self, hash: u32, key: K, state: S) -> usize {
+        self.add(Entry { key, state, hash: nonzero(hash), panics: 0, marks: CHANGED })
+    }
+
+    /// [`insert`](Self::insert) for a key that the last checkpoint holds.
+    pub fn restore(&mut self, hash: u32, key: K, state: S) {
+        self.add(Entry { key, state, hash: nonzero(hash), panics: 0, marks: REPORTED });
+    }
+
+    /// Makes room for so many keys.
+    pub fn reserve(&mut self, keys: usize) {
+        let mut slots = self.slots.len();
+        while Self::most_keys(slots) < keys {
+            slots *= 2;
+        }
+        self.resize(slots);
+    }
+
+    #[inline(always)]
+    fn add(&mut self, entry: Entry<K, S>) -> usize {
         if self.len >= Self::most_keys(self.slots.len()) {
             self.resize(self.slots.len() * 2);
         }
-        self.place(Entry { key, state, hash: nonzero(hash), panics: 0, marks: CHANGED })
+        self.place(entry)
     }
 
     #[inline(always)]
@@ -140,7 +145,7 @@ impl<K: Eq, S> Table<K, S> {
             slot = after(slot, &self.slots);
         }
         if entry.marks & CHANGED != 0 {
-            self.changed[slot / BLOCK] = true;
+            self.changed[slot / BLOCK] |= bit(slot);
         }
         self.slots[slot] = Some(entry);
         self.len += 1;
@@ -149,6 +154,9 @@ impl<K: Eq, S> Table<K, S> {
 
     fn lift(&mut self, slot: usize) -> Option<Entry<K, S>> {
         let entry = self.slots[slot].take()?;
+        if entry.marks & CHANGED != 0 {
+            self.changed[slot / BLOCK] &= !bit(slot);
+        }
         self.len -= 1;
         Some(entry)
     }
@@ -188,32 +196,52 @@ impl<K: Eq, S> Table<K, S> {
         for entry in self.slots.iter_mut().filter_map(Option::take) {
             each(entry.key, entry.state);
         }
+        self.changed.fill(0);
         if std::mem::take(&mut self.len) < Self::most_keys(self.slots.len()) / 4 {
             *self = Self::new();
         }
     }
 
-    /// Reports what happened since the last call: removed keys first, then changed ones with
-    /// their state. It reads only the blocks that hold a change.
-    pub fn take_changes(&mut self, mut each: impl FnMut(&K, Option<&S>)) {
-        for key in std::mem::take(&mut self.removed) {
-            each(&key, None);
-        }
-        for (block, changed) in self.slots.chunks_mut(BLOCK).zip(&mut self.changed) {
-            if std::mem::take(changed) {
-                for entry in block.iter_mut().flatten().filter(|entry| entry.marks & CHANGED != 0) {
-                    entry.marks = REPORTED;
-                    each(&entry.key, Some(&entry.state));
-                }
+    /// The reported keys that have gone since the last call. One may have come back, as a change.
+    pub fn take_removed(&mut self) -> Vec<K> {
+        std::mem::take(&mut self.removed)
+    }
+
+    /// Reports the entries that have changed since the last call, each with whether its key was reported
+    /// before. It reads no other. A [`sweep`](Self::sweep) must follow before the table changes again.
+    pub fn take_changes(&mut self, mut each: impl FnMut(&Entry<K, S>, bool)) {
+        for (block, &(mut bits)) in self.slots.chunks_mut(BLOCK).zip(&self.changed) {
+            while bits != 0 {
+                let entry = block[bits.trailing_zeros() as usize].as_mut().expect("its bit is set");
+                let was_reported = std::mem::replace(&mut entry.marks, REPORTED) & REPORTED != 0;
+                each(entry, was_reported);
+                bits &= bits - 1;
             }
         }
+    }
+
+    /// Lends the entries in `sweep` that `take_changes` has not just reported.
+    pub fn sweep(&mut self, sweep: Sweep, mut each: impl FnMut(&Entry<K, S>)) {
+        let (first, homes) = (sweep.start >> self.shift, (sweep.length >> self.shift) + 1);
+        for step in 0..self.slots.len() {
+            let slot = (first as usize + step) & (self.slots.len() - 1);
+            if self.changed[slot / BLOCK] & bit(slot) != 0 {
+                continue;
+            }
+            match &self.slots[slot] {
+                Some(entry) if sweep.covers(entry.hash.get()) => each(entry),
+                None if step as u64 > homes => break,
+                _ => {}
+            }
+        }
+        self.changed.fill(0);
     }
 }
 
 /// A table whose set of keys cannot change, so that a loop can keep all of it in registers.
 pub(crate) struct View<'a, K, S> {
     slots: &'a mut [Option<Entry<K, S>>],
-    changed: &'a mut [bool],
+    changed: &'a mut [Block],
     shift: u32,
 }
 
@@ -287,14 +315,14 @@ fn find<const LARGE: bool, K: Eq, S>(
 #[inline(always)]
 fn change<'a, K, S>(
     slots: &'a mut [Option<Entry<K, S>>],
-    changed: &mut [bool],
+    changed: &mut [Block],
     slot: usize,
 ) -> &'a mut Entry<K, S> {
     let entry = slots[slot].as_mut().expect("the slot came from `find`");
     if entry.marks & CHANGED == 0 {
         std::hint::cold_path();
         entry.marks |= CHANGED;
-        changed[slot / BLOCK] = true;
+        changed[slot / BLOCK] |= bit(slot);
     }
     entry
 }
@@ -316,6 +344,7 @@ mod tests {
     use std::collections::{HashMap, HashSet};
 
     use super::*;
+    use crate::state::Hashing;
 
     /// `saved` follows the table through `take_changes` alone, as a checkpoint would.
     fn matches_a_hash_map(seed: u64, hash: impl Fn(u32) -> u32) {
@@ -338,13 +367,20 @@ mod tests {
             touched.insert(key);
             assert_eq!(table.len(), model.len());
             if random.u8(..) == 0 {
-                table.take_changes(|key, state| {
+                table.take_removed().iter().for_each(|key| _ = saved.remove(key));
+                let mut reported = HashSet::new();
+                table.take_changes(|Entry { key, state, .. }, was_reported| {
                     assert!(touched.contains(key), "seed {seed}: {key} did not change");
-                    match state {
-                        Some(state) => saved.insert(*key, *state),
-                        None => saved.remove(key),
-                    };
+                    assert_eq!(saved.insert(*key, *state).is_some(), was_reported);
+                    reported.insert(*key);
                 });
+                let sweep =
+                    Sweep { start: random.u32(..), length: random.u64(..Sweep::WHOLE * 5 / 4) };
+                let mut unswept: HashSet<_> =
+                    model.keys().filter(|key| sweep.covers(hash(**key) | 1)).collect();
+                unswept.retain(|key| !reported.contains(key));
+                table.sweep(sweep, |entry| assert!(unswept.remove(&entry.key)));
+                assert!(unswept.is_empty(), "seed {seed}: {unswept:?}");
                 touched.clear();
                 assert_eq!(saved, model, "seed {seed}");
             }

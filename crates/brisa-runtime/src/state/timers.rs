@@ -4,12 +4,13 @@ use std::hash::Hash;
 
 use brisa_state::Deadlines;
 use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::api::Time;
 
 /// What a timer follows.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Clock {
     Wall,
     /// The watermark.
@@ -43,6 +44,16 @@ impl<K: Clone + Eq + Hash> Timers<K> {
     #[inline]
     pub fn any_for(&self, key: &K) -> bool {
         self.0.iter().any(|keys| keys.get(key).is_some())
+    }
+
+    /// The name, clock and time of each, in the order in which to set them again.
+    pub fn of(&self, key: &K) -> SmallVec<[(&str, Clock, Time); 2]> {
+        let on = |clock: Clock| {
+            let pending =
+                self.0[clock as usize].get(key).into_iter().flat_map(|(pending, _)| pending);
+            pending.rev().map(move |timer| (&*timer.name, clock, timer.due))
+        };
+        on(Clock::Wall).chain(on(Clock::Event)).collect()
     }
 
     pub fn set(&mut self, key: &K, name: &str, clock: Clock, due: Time) {

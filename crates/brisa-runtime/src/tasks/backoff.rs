@@ -1,11 +1,15 @@
 //! Pauses between tries.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::{Slot, Trouble};
 
 const FIRST: Duration = Duration::from_millis(10);
 const LONGEST: Duration = Duration::from_secs(5);
+/// With pauses this long, a checkpoint no longer waits for it.
+const STUCK: Duration = Duration::from_millis(500);
 const LOG_EVERY: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
@@ -22,7 +26,11 @@ impl Backoff {
             *logged = Some(Instant::now());
             tracing::warn!("try {} failed, and will be repeated: {reason}", self.tries);
         }
-        FIRST.saturating_mul(2u32.saturating_pow(self.tries - 1)).min(LONGEST)
+        let pause = FIRST.saturating_mul(2u32.saturating_pow(self.tries - 1)).min(LONGEST);
+        if pause >= STUCK {
+            *slot.meter.stuck_until.lock() = Some(Instant::now() + pause);
+        }
+        pause
     }
 
     /// Passes an outcome on, or waits and gives `None` if it asks for a retry.

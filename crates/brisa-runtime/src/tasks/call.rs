@@ -2,21 +2,21 @@
 
 use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::future::BoxFuture;
 use futures_util::stream::FuturesOrdered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::backoff::retrying;
 use super::guard::guard;
-use super::{Failure, Slot, Task, Trouble, Turn};
-use crate::api::Call;
+use super::{Failure, Saved, Slot, Task, Trouble, Turn};
+use crate::api::{Call, Commit};
 use crate::define::Factory;
 use crate::flow::{AnyBatch, Arrival, Intake, Outlets, Signal, Work};
 
-pub(crate) struct CallTask<C: Call>(Mutex<Driver<C>>);
+pub(crate) struct CallTask<C: Call>(Mutex<Driver<C>>, Arc<Slot>);
 
 struct Driver<C: Call> {
     make: Factory<C>,
@@ -41,14 +41,9 @@ enum Landed<T> {
 impl<C: Call> CallTask<C> {
     pub fn build(make: Factory<C>, slot: Arc<Slot>, outlets: Outlets) -> Arc<dyn Task> {
         let (intake, in_flight) = (Intake::new(slot.clone()), FuturesOrdered::new());
-        Arc::new(Self(Mutex::new(Driver {
-            make,
-            slot,
-            intake,
-            outlets,
-            unstarted: None,
-            in_flight,
-        })))
+        let driver =
+            Driver { make, slot: slot.clone(), intake, outlets, unstarted: None, in_flight };
+        Arc::new(Self(Mutex::new(driver), slot))
     }
 }
 
@@ -60,6 +55,10 @@ impl<C: Call> Task for CallTask<C> {
             driver.send();
             trouble.into()
         })
+    }
+
+    fn save(&self) -> BoxFuture<'_, Saved> {
+        Box::pin(async { Ok((self.1.saved(), Commit::default())) })
     }
 
     fn abandon(&self) {
@@ -89,6 +88,7 @@ impl<C: Call> Driver<C> {
                         self.intake.rest();
                     }
                     tokio::select! {
+                        biased;
                         Some(landed) = self.in_flight.next() => landed,
                         () = bell.wait() => continue,
                     }
@@ -161,7 +161,7 @@ impl<C: Call> Driver<C> {
             }
             Arrival::Flush(done) => _ = done.send(()),
             Arrival::Held => {}
-            Arrival::Work(_) | Arrival::Close(..) => unreachable!("neither waits in line here"),
+            Arrival::Work(_) | Arrival::ToSink(_) => unreachable!("neither waits in line here"),
         }
     }
 

@@ -2,17 +2,39 @@
 
 use std::sync::Arc;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::time::Instant;
 
 use super::Slot;
 use super::event_clock::EventClock;
 use crate::api::{Item, Time, Watermark};
 use crate::flow::{AnyBatch, Batch, Outlets, Signal, Stamp};
+use crate::world;
 
 /// A watermark costs each stage a flush, so one that makes no item late waits this long after the last.
 const SPACING: Duration = Duration::from_millis(10);
 /// How often the watermark of quiet input moves.
 const TICK: Duration = Duration::from_millis(100);
+
+/// What a checkpoint holds of a worker's event time.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(crate) struct SavedTimes {
+    pub watermark: Time,
+    /// Among the items that it has emitted.
+    pub greatest: Time,
+    /// A generator's [`EventClock`], which may be ahead of the watermark that it has sent.
+    pub clock: (Time, Option<Time>),
+    pub is_held: bool,
+}
+
+impl SavedTimes {
+    pub fn at(watermark: Time) -> Self {
+        Self { watermark, greatest: Time::MIN, clock: (watermark, None), is_held: false }
+    }
+}
 
 pub(super) struct Dispatch {
     slot: Arc<Slot>,
@@ -23,6 +45,12 @@ pub(super) struct Dispatch {
     sent_at: Instant,
     /// Quiet has been counted up to here.
     counted_to: Instant,
+    /// The clock goes on, and no watermark is sent for it.
+    pub is_held: bool,
+    /// Among the items that the outlets have not seen.
+    pub greatest_time: Time,
+    /// Kept current for a checkpoint, which cannot reach the rest.
+    pub saved: Arc<Mutex<SavedTimes>>,
 }
 
 impl Dispatch {
@@ -33,8 +61,41 @@ impl Dispatch {
             }
             Watermark::AtEnd | Watermark::Manual => None,
         };
-        let now = Instant::now();
-        Self { slot, outlets, clock, sent: Time::MIN, sent_at: now, counted_to: now }
+        let (now, saved) = (Instant::now(), Arc::new(SavedTimes::at(Time::MIN).into()));
+        Self {
+            slot,
+            outlets,
+            clock,
+            sent: Time::MIN,
+            sent_at: now,
+            counted_to: now,
+            is_held: false,
+            greatest_time: Time::MIN,
+            saved,
+        }
+    }
+
+    pub fn restore(&mut self, saved: SavedTimes) {
+        (self.is_held, self.greatest_time) = (saved.is_held, saved.greatest);
+        self.clock.iter_mut().for_each(|clock| clock.restore(saved.clock));
+        *self.saved.lock() = saved;
+    }
+
+    /// Tells the targets of the watermark from before a restore.
+    pub fn resume(&mut self) {
+        let watermark = self.saved.lock().watermark;
+        if self.slot.place.timing.watermark != Watermark::AtEnd {
+            self.advance(watermark);
+        }
+    }
+
+    fn save(&self) {
+        *self.saved.lock() = SavedTimes {
+            watermark: self.sent,
+            greatest: self.greatest_time.max(self.outlets.greatest_time()),
+            clock: self.clock.as_ref().map_or((self.sent, None), EventClock::saved),
+            is_held: self.is_held,
+        };
     }
 
     /// Makes dead letters of the items that are too far in the future.
@@ -85,7 +146,7 @@ impl Dispatch {
             (original, _) => original,
         };
         for (index, stamp) in stamps.iter().enumerate() {
-            if stamp.time < clock.watermark() && sent < clock.watermark() {
+            if stamp.time < clock.watermark() && sent < clock.watermark() && !self.is_held {
                 sent = clock.watermark();
                 let among_results =
                     || batch.stamps.partition_point(|own| own.origin < stamp.origin);
@@ -112,6 +173,7 @@ impl Dispatch {
             (self.sent, self.sent_at) = (watermark, Instant::now());
             self.outlets.signal(Signal::Watermark(watermark));
             self.publish(watermark);
+            self.save();
         }
     }
 
@@ -121,7 +183,8 @@ impl Dispatch {
     }
 
     fn unsent(&self) -> Option<Time> {
-        self.clock.as_ref().map(EventClock::watermark).filter(|&watermark| watermark > self.sent)
+        let watermark = self.clock.as_ref().map(EventClock::watermark);
+        watermark.filter(|&watermark| watermark > self.sent && !self.is_held)
     }
 
     fn catch_up(&mut self) {
@@ -132,6 +195,7 @@ impl Dispatch {
         {
             self.advance(watermark);
         }
+        self.save();
     }
 
     /// Returns when the watermark needs a [`tick`](Self::tick), while the generator waits.
@@ -148,9 +212,11 @@ impl Dispatch {
             false => Poll::Pending,
         });
         tokio::select! {
+            biased;
             () = tokio::time::sleep(wait) => {}
             () = drained => {}
         }
+        slot.blocking_generator_may_send().await;
     }
 
     /// Accounts for the time since the last call, which `is_quiet` or was spent otherwise.
@@ -162,16 +228,15 @@ impl Dispatch {
             // Only a call that blocks goes without ticks. For any other, a long lapse was a pause.
             let lapse = if self.slot.blocking { lapse } else { lapse.min(2 * TICK) };
             let peers = self.slot.place.common.peers.get().into_iter().flatten();
-            clock.wait(lapse, Time::now(), || peers.filter_map(|reached| *reached.lock()).max());
+            clock.wait(lapse, world::now(), || peers.filter_map(|reached| *reached.lock()).max());
         } else {
             clock.stir();
         }
         self.catch_up();
     }
 
-    /// `greatest_time` is that of any items which the outlets have not seen.
-    pub fn end(&mut self, greatest_time: Time) {
-        let own = greatest_time.max(self.unsent().unwrap_or(self.sent));
+    pub fn end(&mut self) {
+        let own = self.greatest_time.max(self.unsent().unwrap_or(self.sent));
         self.publish(own.max(self.outlets.greatest_time()));
         self.outlets.signal(Signal::End(own));
     }

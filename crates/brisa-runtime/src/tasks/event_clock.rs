@@ -25,6 +25,14 @@ impl EventClock {
         Self { delay, is_endless, watermark: Time::MIN, previous: None, quiet: None }
     }
 
+    pub fn saved(&self) -> (Time, Option<Time>) {
+        (self.watermark, self.previous)
+    }
+
+    pub fn restore(&mut self, (watermark, previous): (Time, Option<Time>)) {
+        (self.watermark, self.previous) = (watermark, previous);
+    }
+
     pub fn watermark(&self) -> Time {
         self.watermark
     }

@@ -2,7 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::Poll;
 use std::time::Duration;
 
@@ -12,23 +12,48 @@ use tokio::sync::Mutex;
 use super::backoff::{Backoff, retrying};
 use super::dispatch::Dispatch;
 use super::guard::{guard, guard_async};
-use super::{Failure, Slot, Task, Trouble, Turn};
-use crate::api::{Emitter, Flow, Generator, Time};
+use super::{Failure, Saved, SavedTimes, Slot, Task, Trouble, Turn};
+use crate::api::{Commit, Emitter, Flow, Generator, Time};
+use crate::checkpoint::{SavedWorker, guarded};
 use crate::define::Factory;
 use crate::flow::{AnyBatch, Bell, Message, Outlets};
+use crate::world;
 
 /// The pause before a restart doubles up to this, so the default limit is reached in 10 s.
 const LONGEST_RESTART_PAUSE: Duration = Duration::from_millis(100);
 
-pub(crate) struct GeneratorTask<G: Generator>(Mutex<Driver<G>>);
+pub(crate) struct GeneratorTask<G: Generator> {
+    driver: Mutex<Driver<G>>,
+    slot: Arc<Slot>,
+    progress: SharedProgress<G>,
+    times: Arc<parking_lot::Mutex<SavedTimes>>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Stop {
+    /// The targets are told that the input has ended.
+    End,
+    /// They are not, since a checkpoint will let another run go on.
+    Suspend,
+}
+
+/// As of the last batch that was delivered.
+#[derive(Default)]
+struct Progress<P> {
+    position: P,
+    delivered: u64,
+    has_ended: bool,
+}
+
+/// A checkpoint reads it while the driver is within a call.
+type SharedProgress<G> = Arc<parking_lot::Mutex<Progress<<G as Generator>::Position>>>;
 
 struct Driver<G: Generator> {
     make: Factory<G>,
     slot: Arc<Slot>,
     dispatch: Dispatch,
     out: Emitter<G::Out>,
-    /// As of the last batch that was delivered.
-    position: G::Position,
+    progress: SharedProgress<G>,
     restart_pause: Duration,
     /// Rung by targets that have room again. The inbox's bell is for drains and stops.
     room: Arc<Bell>,
@@ -36,57 +61,89 @@ struct Driver<G: Generator> {
 
 impl<G: Generator> GeneratorTask<G> {
     pub fn build(make: Factory<G>, slot: Arc<Slot>, mut outlets: Outlets) -> Arc<dyn Task> {
-        Arc::new(Self(Mutex::new(Driver {
+        let driver = Driver {
             make,
             out: Emitter::new(outlets.main().buffer.like(), slot.place.clone()),
             dispatch: Dispatch::new(slot.clone(), outlets),
-            slot,
-            position: G::Position::default(),
+            slot: slot.clone(),
+            progress: Arc::default(),
             restart_pause: Duration::ZERO,
             room: Arc::default(),
-        })))
+        };
+        let (progress, times) = (driver.progress.clone(), driver.dispatch.saved.clone());
+        Arc::new(Self { driver: Mutex::new(driver), slot, progress, times })
     }
 }
 
 impl<G: Generator> Task for GeneratorTask<G> {
     fn run(self: Arc<Self>) -> BoxFuture<'static, Failure> {
         Box::pin(async move {
-            let mut driver = self.0.lock().await;
-            let slot = driver.slot.clone();
-            match until_stopped(&slot, driver.generate_all()).await {
-                Some(Ok(())) => {}
-                Some(Err(trouble)) => return driver.fail(trouble),
-                None => {
+            let (mut driver, slot) = (self.driver.lock().await, &self.slot);
+            let stop = match until_stopped(slot, driver.generate_all()).await {
+                Ok(Ok(())) => {
+                    self.progress.lock().has_ended = true;
+                    Stop::End
+                }
+                Ok(Err(trouble)) => return driver.fail(trouble),
+                Err(stop) => {
                     driver.salvage();
                     slot.board.input_cut_short();
+                    stop
                 }
+            };
+            if let Stop::End = stop {
+                driver.dispatch.end();
+                slot.board.worker_ended();
             }
-            let greatest_time = driver.out.greatest_time;
-            driver.dispatch.end(greatest_time);
-            slot.board.worker_ended();
             loop {
-                until_stopped(&slot, std::future::pending::<()>()).await;
+                let _ = until_stopped(slot, std::future::pending::<()>()).await;
             }
         })
+    }
+
+    fn save(&self) -> BoxFuture<'_, Saved> {
+        let (mut commit, progress) = (Commit::default(), self.progress.lock());
+        let saved = guarded(|| {
+            G::checkpoint(&progress.position, &self.slot.place, &mut commit);
+            Ok(SavedWorker {
+                has_ended: progress.has_ended,
+                times: *self.times.lock(),
+                position: SavedWorker::encode_position(&progress.position)?,
+                delivered: progress.delivered,
+                ..SavedWorker::default()
+            })
+        });
+        Box::pin(async { Ok((saved?, commit)) })
+    }
+
+    fn restore(&self, saved: SavedWorker) -> Result<(), String> {
+        let SavedWorker { has_ended, times, delivered, .. } = saved;
+        *self.progress.lock() = Progress { position: saved.position()?, delivered, has_ended };
+        let mut driver = self.driver.try_lock().expect("nothing runs it yet");
+        (driver.out.delivered, driver.out.holds_watermark) = (delivered, times.is_held);
+        driver.dispatch.restore(times);
+        Ok(())
     }
 }
 
 /// Polls `work` except during a drain. Wherever it waits, all that it has delivered is sent, so a
-/// drain needs no more than that. Gives `None` if the generator is told to stop.
-async fn until_stopped<T>(slot: &Slot, work: impl Future<Output = T>) -> Option<T> {
+/// drain needs no more than that. It fails if the generator is told to stop.
+async fn until_stopped<T>(slot: &Slot, work: impl Future<Output = T>) -> Result<T, Stop> {
     let mut work = pin!(work);
     loop {
         while let Some(message) = slot.inbox.pop() {
             match message {
+                // The drain may have gone on without this answer.
+                Message::Flush(done) if slot.blocking => _ = done.send(()),
                 // One poll first, or drains that follow each other closely would starve it.
                 Message::Flush(done) => match poll_immediate(&mut work).await {
                     None => _ = done.send(()),
-                    outcome => {
+                    Some(outcome) => {
                         slot.inbox.push(Message::Flush(done));
-                        return outcome;
+                        return Ok(outcome);
                     }
                 },
-                Message::Stop => return None,
+                Message::Stop(stop) => return Err(stop),
                 _ => unreachable!("a generator is no target"),
             }
         }
@@ -97,18 +154,21 @@ async fn until_stopped<T>(slot: &Slot, work: impl Future<Output = T>) -> Option<
         tokio::select! {
             biased;
             () = slot.inbox.bell.wait() => {}
-            outcome = unless_paused => return Some(outcome),
+            outcome = unless_paused => return Ok(outcome),
         }
     }
 }
 
 impl<G: Generator> Driver<G> {
     async fn generate_all(&mut self) -> Result<(), Trouble> {
-        if !self.restart_pause.is_zero() {
+        self.dispatch.resume();
+        if self.progress.lock().has_ended {
+            return Ok(());
+        } else if !self.restart_pause.is_zero() {
             tokio::time::sleep(self.restart_pause).await;
         }
         let mut generator = guard(|| Ok((self.make)()))?;
-        let mut position = self.position.clone();
+        let mut position = self.progress.lock().position.clone();
         retrying!(self.slot, generator.start(&position, &self.slot.place))?;
         let (mut backoff, mut turn) = (Backoff::default(), Turn::new());
         self.dispatch.tick(false);
@@ -116,7 +176,7 @@ impl<G: Generator> Driver<G> {
             let outcome = self.generate(&mut generator, &mut position).await;
             let mut is_quiet = false;
             if !matches!(outcome, Err(Trouble::Panic(_))) {
-                self.position.clone_from(&position);
+                self.progress.lock().position.clone_from(&position);
                 let count = self.deliver();
                 self.slot.meter.handled.add(count);
                 if count > 0 {
@@ -142,18 +202,26 @@ impl<G: Generator> Driver<G> {
         generator: &mut G,
         position: &mut G::Position,
     ) -> Result<Flow, Trouble> {
-        let Self { dispatch, out, .. } = self;
+        let Self { dispatch, out, slot, .. } = self;
         out.limit = dispatch.outlets.main::<G::Out>().limit();
         let is_behind = out.is_behind.clone();
         is_behind.store(false, Relaxed);
         let mut call = pin!(guard_async(async { generator.generate(position, out).await }));
-        loop {
+        let mut call = std::future::poll_fn(|context| {
+            slot.meter.is_in_blocking_call.store(slot.blocking, SeqCst);
+            let poll = call.as_mut().poll(context);
+            slot.meter.is_in_blocking_call.store(false, SeqCst);
+            poll
+        });
+        let outcome = loop {
             tokio::select! {
                 biased;
-                outcome = &mut call => return outcome,
+                outcome = &mut call => break outcome,
                 () = dispatch.due() => dispatch.tick(!is_behind.load(Relaxed)),
             }
-        }
+        };
+        slot.blocking_generator_may_send().await;
+        outcome
     }
 
     /// Gives the number of items.
@@ -161,7 +229,13 @@ impl<G: Generator> Driver<G> {
         let (out, meter) = (&mut self.out, &self.slot.meter);
         out.rejected.drain(..).for_each(|letter| self.slot.dead_letter(letter));
         out.delivered += out.batch.len() as u64;
-        out.batch.arrival = Time::now();
+        self.progress.lock().delivered = out.delivered;
+        self.dispatch.is_held = out.holds_watermark;
+        self.dispatch.greatest_time = self.dispatch.greatest_time.max(out.greatest_time);
+        if std::mem::take(&mut out.wants_checkpoint) {
+            self.slot.board.wants_checkpoint.notify_one();
+        }
+        out.batch.arrival = world::now();
         out.batch.seal();
         self.dispatch.screen(&mut out.batch);
         let count = out.batch.len() as u64;

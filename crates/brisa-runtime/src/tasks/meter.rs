@@ -1,9 +1,9 @@
 //! A worker's counts, and the signs of life that the watchdog reads. They change once a batch.
 
 use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
 
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -36,6 +36,10 @@ pub(crate) struct Meter {
     pub progress: Mutex<Option<(u64, u64)>>,
     /// When a retry was last logged.
     pub retry_logged: Mutex<Option<Instant>>,
+    /// Until when it waits to try again, if it has tried for a while.
+    pub stuck_until: Mutex<Option<Instant>>,
+    /// A blocking generator is within `generate`, where it may wait for long.
+    pub is_in_blocking_call: AtomicBool,
     threads_held: AtomicI32,
     engaged: AtomicBool,
 }

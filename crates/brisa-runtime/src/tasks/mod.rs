@@ -9,6 +9,7 @@ mod event_clock;
 mod generator;
 mod guard;
 mod meter;
+mod outbox;
 mod sink;
 mod slot;
 mod worker;
@@ -16,24 +17,40 @@ mod worker;
 use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::future::BoxFuture;
+use tokio::time::Instant;
 
 pub(crate) use call::CallTask;
-pub(crate) use generator::GeneratorTask;
+pub(crate) use dispatch::SavedTimes;
+pub(crate) use generator::{GeneratorTask, Stop};
 pub(crate) use guard::{Trouble, guard, hush_guarded_panics};
 pub(crate) use meter::Meter;
-pub(crate) use sink::SinkTask;
+pub(crate) use outbox::{Outbox, SavedBatch};
+pub(crate) use sink::{SinkOrder, SinkTask};
 pub(crate) use slot::Slot;
 pub(crate) use worker::WorkerTask;
+
+use crate::api::Commit;
+use crate::checkpoint::SavedWorker;
+
+pub(crate) type Saved = Result<(SavedWorker, Commit), String>;
 
 pub(crate) trait Task: Any + Send + Sync {
     /// Starts the worker and takes up where the last actor left off. It returns only to fail.
     fn run(self: Arc<Self>) -> BoxFuture<'static, Failure>;
 
-    /// No actor will run it again, so it must drop any question that a drain is waiting on.
+    /// No actor will run it again, so it must drop any question that a drain is waiting on, and its struct.
     fn abandon(&self) {}
+
+    /// What a checkpoint holds of it, but for keys and held items. The run is drained.
+    fn save(&self) -> BoxFuture<'_, Saved>;
+
+    /// Takes that back, before it first runs.
+    fn restore(&self, _saved: SavedWorker) -> Result<(), String> {
+        Ok(())
+    }
 }
 
 /// Why an actor fails, for its supervisor to act on.

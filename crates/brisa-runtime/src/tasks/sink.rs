@@ -1,21 +1,35 @@
-//! Runs a [`Sink`].
+//! Runs a [`Sink`], straight from its queue or through an outbox.
 
+use std::convert::Infallible;
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::future::BoxFuture;
+use parking_lot::Mutex;
+use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 use super::backoff::retrying;
 use super::guard::guard;
-use super::{Failure, Slot, Task, Trouble, Turn};
-use crate::api::{Items, Severity, Sink};
+use super::{Failure, Outbox, Saved, Slot, Task, Trouble, Turn};
+use crate::api::{Commit, Error, ItemId, Items, Severity, Sink};
+use crate::checkpoint::{SavedWorker, guarded};
 use crate::define::Factory;
 use crate::flow::{AnyBatch, Arrival, Intake, Message, Signal, recycle};
+use crate::report::Outcome;
 
-/// A sink is never restarted, so its task keeps nothing between actors.
+pub(crate) enum SinkOrder {
+    /// Reply with what a checkpoint holds of it.
+    Save(oneshot::Sender<Saved>),
+    /// The run is over. Reply once closed.
+    Close(Outcome, oneshot::Sender<()>),
+}
+
+/// A sink is never restarted, so its task keeps only what a checkpoint needs.
 pub(crate) struct SinkTask<S> {
     make: Factory<S>,
     slot: Arc<Slot>,
+    /// What it starts from. With an outbox, its position is kept current here.
+    saved: Mutex<SavedWorker>,
 }
 
 impl<S: Sink> Task for SinkTask<S> {
@@ -30,20 +44,74 @@ impl<S: Sink> Task for SinkTask<S> {
             }
         })
     }
+
+    fn save(&self) -> BoxFuture<'_, Saved> {
+        Box::pin(async {
+            let Some(outbox) = &self.slot.outbox else {
+                let (reply, saved) = oneshot::channel();
+                self.slot.inbox.send(Message::ToSink(SinkOrder::Save(reply)));
+                return saved.await.map_err(|_| "its sink is gone")?;
+            };
+            let ((batches, count), slot) = (guarded(|| outbox.save())?, self.slot.clone());
+            let mut commit = Commit::default();
+            commit.after(move || slot.outbox.iter().for_each(|outbox| outbox.release(count)));
+            let position = self.saved.lock().position.clone();
+            Ok((SavedWorker { position, outbox: batches, ..self.slot.saved() }, commit))
+        })
+    }
+
+    fn restore(&self, mut saved: SavedWorker) -> Result<(), String> {
+        saved.position::<S::Position>()?;
+        if let Some(outbox) = &self.slot.outbox {
+            outbox.restore(std::mem::take(&mut saved.outbox))?;
+        }
+        *self.saved.lock() = saved;
+        Ok(())
+    }
 }
+
+type Close = (Outcome, oneshot::Sender<()>);
+/// The indexes of the items that a sink has refused, with its reasons.
+type Rejected = Vec<(usize, String)>;
 
 impl<S: Sink> SinkTask<S> {
     pub fn build(make: Factory<S>, slot: Arc<Slot>) -> Arc<dyn Task> {
-        Arc::new(Self { make, slot })
+        Arc::new(Self { make, slot, saved: Mutex::default() })
     }
 
     async fn serve(&self) -> Result<(), Trouble> {
-        let slot = &*self.slot;
+        let (slot, mut started) = (&*self.slot, None);
+        let (outcome, done) = match &slot.outbox {
+            None => self.write_from_queue(&mut started).await?,
+            Some(outbox) => tokio::select! {
+                biased;
+                close = self.fill(outbox) => close,
+                Err(trouble) = self.write_from(outbox, &mut started) => return Err(trouble),
+            },
+        };
+        // The run must know of a failure before it hears that the sink is closed.
+        if let Some(mut sink) = started
+            && let Err(trouble) = retrying!(slot, sink.close(outcome))
+        {
+            slot.board.fail(format!("{}: {trouble}", slot.place));
+        }
+        slot.inbox.close();
+        let _ = done.send(());
+        Ok(())
+    }
+
+    async fn start(&self) -> Result<(S, S::Position), Trouble> {
         let mut sink = guard(|| Ok((self.make)()))?;
-        let mut position = S::Position::default();
-        slot.meter.set_engaged(true);
-        retrying!(slot, sink.start(&mut position, &slot.place))?;
-        slot.meter.set_engaged(false);
+        let mut position = guard(|| self.saved.lock().position().map_err(Error::fatal))?;
+        self.slot.meter.set_engaged(true);
+        retrying!(self.slot, sink.start(&mut position, &self.slot.place))?;
+        self.slot.meter.set_engaged(false);
+        Ok((sink, position))
+    }
+
+    async fn write_from_queue(&self, started: &mut Option<S>) -> Result<Close, Trouble> {
+        let (slot, (sink, mut position)) = (&*self.slot, self.start().await?);
+        let (sink, mut ids) = (started.insert(sink), ItemId::first());
         let (mut intake, mut turn) = (Intake::new(self.slot.clone()), Turn::new());
         let mut unflushed = false;
         loop {
@@ -65,31 +133,106 @@ impl<S: Sink> SinkTask<S> {
             match arrival {
                 Some(Arrival::Work(mut work)) => {
                     intake.top_up::<S::In>(&mut work);
-                    self.write(&mut sink, &mut position, &*work.batch).await?;
+                    let first_id = ids.take(work.batch.len());
+                    let rejected = self.write(sink, &mut position, &*work.batch, first_id).await?;
+                    self.settle(&*work.batch, rejected);
                     intake.advance_batch(work.remaining(), Instant::now());
                     recycle(work.batch);
                     unflushed = true;
                     turn.yield_if_over().await;
                 }
-                Some(Arrival::Held) => turn.yield_if_over().await,
-                Some(Arrival::Signal(Signal::Watermark(_))) => {}
-                Some(Arrival::Signal(Signal::End(_))) => slot.board.worker_ended(),
-                Some(Arrival::Flush(done)) => _ = done.send(()),
-                Some(Arrival::Close(outcome, done)) => {
-                    // The run must know of a failure before it hears that the sink is closed.
-                    if let Err(trouble) = retrying!(slot, sink.close(outcome)) {
-                        slot.board.fail(format!("{}: {trouble}", slot.place));
+                Some(Arrival::ToSink(SinkOrder::Save(reply))) => {
+                    let mut commit = Commit::default();
+                    if let Err(trouble) =
+                        retrying!(slot, sink.checkpoint(&mut position, &mut commit))
+                    {
+                        slot.inbox.push(Message::ToSink(SinkOrder::Save(reply)));
+                        return Err(trouble);
                     }
-                    drop(sink);
-                    slot.inbox.close();
-                    let _ = done.send(());
-                    return Ok(());
+                    let position = guarded(|| SavedWorker::encode_position(&position));
+                    let _ =
+                        reply
+                            .send(position.map(|position| {
+                                (SavedWorker { position, ..slot.saved() }, commit)
+                            }));
+                    intake.skip_time();
                 }
-                None => {
-                    intake.rest();
-                    slot.inbox.bell.wait().await;
+                other => {
+                    if let Some(close) = self.attend(other, &mut intake, &mut turn).await {
+                        return Ok(close);
+                    }
                 }
             }
+        }
+    }
+
+    /// Deals with an arrival that is the same with an outbox and without.
+    async fn attend(
+        &self,
+        arrival: Option<Arrival>,
+        intake: &mut Intake,
+        turn: &mut Turn,
+    ) -> Option<Close> {
+        match arrival {
+            Some(Arrival::Held) => turn.yield_if_over().await,
+            Some(Arrival::Signal(Signal::Watermark(_))) => {}
+            Some(Arrival::Signal(Signal::End(_))) => self.slot.board.worker_ended(),
+            Some(Arrival::Flush(done)) => _ = done.send(()),
+            Some(Arrival::ToSink(SinkOrder::Close(outcome, done))) => return Some((outcome, done)),
+            Some(Arrival::Work(_) | Arrival::ToSink(SinkOrder::Save(_))) => {
+                unreachable!("its caller takes those")
+            }
+            None => {
+                intake.rest();
+                self.slot.inbox.bell.wait().await;
+            }
+        }
+        None
+    }
+
+    async fn fill(&self, outbox: &Outbox) -> Close {
+        let (slot, mut ids) = (&*self.slot, ItemId::first());
+        let (mut intake, mut turn) = (Intake::new(self.slot.clone()), Turn::new());
+        loop {
+            let has_room = !outbox.is_full() || slot.is_paused();
+            match has_room.then(|| intake.next()).flatten() {
+                Some(Arrival::Work(mut work)) => {
+                    intake.top_up::<S::In>(&mut work);
+                    intake.advance_batch(work.remaining(), Instant::now());
+                    outbox.push(ids.take(work.batch.len()), work.batch);
+                    slot.board.wants_checkpoint.notify_one();
+                    turn.yield_if_over().await;
+                }
+                other => {
+                    if let Some(close) = self.attend(other, &mut intake, &mut turn).await {
+                        return close;
+                    }
+                }
+            }
+        }
+    }
+
+    async fn write_from(
+        &self,
+        outbox: &Outbox,
+        started: &mut Option<S>,
+    ) -> Result<Infallible, Trouble> {
+        let (slot, (sink, mut position)) = (&*self.slot, self.start().await?);
+        let (sink, mut turn) = (started.insert(sink), Turn::new());
+        loop {
+            let (first_id, batch) = outbox.first().await;
+            let rejected = self.write(sink, &mut position, &*batch, first_id).await?;
+            retrying!(slot, sink.flush())?;
+            let position = guard(|| SavedWorker::encode_position(&position).map_err(Error::fatal))?;
+            // A checkpoint must hold either the batch or its dead letters.
+            let no_capture = slot.board.capturing.lock().await;
+            self.saved.lock().position = position;
+            self.settle(&*batch, rejected);
+            outbox.pop();
+            drop(no_capture);
+            slot.meter.beats.add(1);
+            slot.inbox.bell.ring();
+            turn.yield_if_over().await;
         }
     }
 
@@ -98,19 +241,22 @@ impl<S: Sink> SinkTask<S> {
         sink: &mut S,
         position: &mut S::Position,
         batch: &dyn AnyBatch,
-    ) -> Result<(), Trouble> {
-        let items = Items::new(&batch.typed::<S::In>().items);
+        first_id: ItemId,
+    ) -> Result<Rejected, Trouble> {
+        let items = Items::new(&batch.typed::<S::In>().items, first_id);
         retrying!(self.slot, {
             items.rejected.lock().clear();
             sink.write(&items, position)
         })?;
-        let mut rejected = items.rejected.into_inner();
+        Ok(items.rejected.into_inner())
+    }
+
+    fn settle(&self, batch: &dyn AnyBatch, mut rejected: Rejected) {
         rejected.sort_by_key(|(index, _)| *index);
         rejected.dedup_by_key(|(index, _)| *index);
         self.slot.meter.handled.add((batch.len() - rejected.len()) as u64);
         for (index, reason) in rejected {
             self.slot.dead_letter(batch.letter(index, reason));
         }
-        Ok(())
     }
 }

@@ -1,12 +1,16 @@
 //! A worker's fixed address, which its senders keep while actors come and go.
 
 use std::sync::Arc;
+use std::task::Poll;
 
-use super::Meter;
-use crate::api::Place;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Meter, Outbox, SavedTimes};
+use crate::api::{Place, Time};
+use crate::checkpoint::SavedWorker;
 use crate::dead_letters::Letter;
-use crate::define::Port;
-use crate::flow::{Audit, Inbox, Work};
+use crate::flow::{Audit, Inbox, Sorter, Work};
 use crate::tree::{Board, Pause};
 
 pub(crate) struct Slot {
@@ -16,8 +20,12 @@ pub(crate) struct Slot {
     pub audit: Arc<Audit>,
     pub board: Arc<Board>,
     pub span: tracing::Span,
-    /// For an `ordered` stage, the types of its inputs.
-    pub ordered: Option<Arc<[Box<dyn Port>]>>,
+    /// For an `ordered` stage.
+    pub sorter: Option<Mutex<Sorter>>,
+    /// For a sink that declares one, in a run with checkpoints.
+    pub outbox: Option<Outbox>,
+    /// The watermark that its stage had reached before a restore.
+    pub first_watermark: Time,
     /// Whether it runs on a thread of its own.
     pub blocking: bool,
     /// How many of its stage's workers compete for each thread. It is at least 1.
@@ -45,8 +53,25 @@ impl Slot {
         self.meter.dead_letters.add(1);
         let file = &self.board.dead_letters;
         if let Err(error) = self.span.in_scope(|| file.write(&self.place, &letter)) {
-            self.board
-                .fail(format!("cannot write dead letters to {}: {error}", file.path().display()));
+            self.board.fail(file.failure(error));
         }
+    }
+
+    /// A drain does not wait for a generator that blocks in a call, so what follows that must wait for the
+    /// drain. The generator's task is not polled until that is over.
+    pub async fn blocking_generator_may_send(&self) {
+        let is_held = || self.blocking && self.is_paused();
+        std::future::poll_fn(|_| if is_held() { Poll::Pending } else { Poll::Ready(()) }).await;
+    }
+
+    /// Whether it has been retrying for a while, and still is.
+    pub fn is_stuck(&self) -> bool {
+        self.meter.stuck_until.lock().is_some_and(|until| Instant::now() < until)
+    }
+
+    /// What a checkpoint holds of a task that keeps no watermark but its sorter's.
+    pub fn saved(&self) -> SavedWorker {
+        let watermark = self.sorter.as_ref().map_or(Time::MIN, |sorter| sorter.lock().watermark());
+        SavedWorker { times: SavedTimes::at(watermark), ..SavedWorker::default() }
     }
 }

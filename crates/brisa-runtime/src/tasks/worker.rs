@@ -1,17 +1,19 @@
 //! Drives a [`Machine`]: feeds it from the inbox, fires its timers, and sends what it emits.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures_util::future::BoxFuture;
-use tokio::sync::{Mutex, oneshot};
+use tokio::sync::{MappedMutexGuard, Mutex, MutexGuard, oneshot};
+use tokio::time::Instant;
 
 use super::backoff::Backoff;
-use super::{Failure, SLICE, Slot, Task, Trouble};
-use crate::api::Time;
+use super::{Failure, SLICE, Saved, SavedTimes, Slot, Task, Trouble};
+use crate::api::{Commit, Time};
+use crate::checkpoint::SavedWorker;
 use crate::flow::{Arrival, Intake, Lender, Message, Outlets, Signal, Work, recycle};
 use crate::machine::{Env, Machine, Mishap};
 use crate::state::Clock;
+use crate::world;
 
 /// How many timers fire before the worker looks up.
 const TIMERS_AT_ONCE: usize = 64;
@@ -21,9 +23,13 @@ pub(crate) struct WorkerTask(Mutex<Driver>);
 
 impl WorkerTask {
     pub fn new(machine: Box<dyn Machine>, slot: Arc<Slot>, outlets: Outlets) -> Arc<Self> {
+        let mut env = Env::new(outlets);
+        env.moment.watermark = slot.first_watermark;
         Arc::new(Self(Mutex::new(Driver {
             machine,
-            env: Env::new(outlets),
+            env,
+            has_finished: false,
+            greatest_time: Time::MIN,
             intake: Intake::new(slot.clone()),
             slot,
             life: Life::Vacant,
@@ -53,9 +59,17 @@ impl WorkerTask {
         })
     }
 
-    /// Looks at the worker's machine between two turns, however long its queue is.
-    pub async fn inspect<T>(&self, look: impl FnOnce(&dyn Machine) -> T) -> T {
-        look(&*self.0.lock().await.machine)
+    /// The worker's machine between two turns, however long its queue is.
+    pub async fn machine(&self) -> MappedMutexGuard<'_, Box<dyn Machine>> {
+        MutexGuard::map(self.0.lock().await, |driver| &mut driver.machine)
+    }
+
+    pub fn unstarted_machine(&self) -> MappedMutexGuard<'_, Box<dyn Machine>> {
+        MutexGuard::map(self.unstarted(), |driver| &mut driver.machine)
+    }
+
+    fn unstarted(&self) -> MutexGuard<'_, Driver> {
+        self.0.try_lock().expect("nothing runs it yet")
     }
 
     async fn serve(&self) -> Result<std::convert::Infallible, Failure> {
@@ -70,7 +84,7 @@ impl WorkerTask {
                 Next::Busy => tokio::task::yield_now().await,
                 Next::Wait(None) => bell.wait().await,
                 Next::Wait(Some(until)) => {
-                    let _ = tokio::time::timeout(until.since(Time::now()), bell.wait()).await;
+                    let _ = tokio::time::timeout(until.since(world::now()), bell.wait()).await;
                 }
             }
         }
@@ -80,6 +94,31 @@ impl WorkerTask {
 impl Task for WorkerTask {
     fn run(self: Arc<Self>) -> BoxFuture<'static, Failure> {
         Box::pin(async move { self.serve().await.unwrap_err() })
+    }
+
+    fn abandon(&self) {
+        if let Ok(mut driver) = self.0.try_lock() {
+            driver.life = Life::Vacant;
+            driver.machine.stop();
+        }
+    }
+
+    fn save(&self) -> BoxFuture<'_, Saved> {
+        Box::pin(async {
+            let driver = self.0.lock().await;
+            let greatest = driver.greatest_time.max(driver.env.outlets.greatest_time());
+            let times = SavedTimes { greatest, ..SavedTimes::at(driver.env.moment.watermark) };
+            Ok((
+                SavedWorker { has_ended: driver.has_finished, times, ..SavedWorker::default() },
+                Commit::default(),
+            ))
+        })
+    }
+
+    fn restore(&self, saved: SavedWorker) -> Result<(), String> {
+        let mut driver = self.unstarted();
+        (driver.has_finished, driver.greatest_time) = (saved.has_ended, saved.times.greatest);
+        Ok(())
     }
 }
 
@@ -116,6 +155,10 @@ struct Driver {
     slot: Arc<Slot>,
     life: Life,
     doing: Doing,
+    /// It has run `finish`, in this run or the one that it was restored from.
+    has_finished: bool,
+    /// Among the items that it emitted before a restore.
+    greatest_time: Time,
     /// It has answered a drain, and been sent nothing since.
     drained: bool,
     /// The clock time up to which timers are being fired.
@@ -160,7 +203,7 @@ impl Driver {
         let began = Instant::now();
         self.intake.skip_time();
         let outcome = loop {
-            self.env.moment.now = Time::now();
+            self.env.moment.now = world::now();
             let mut done = 0;
             let next = self.step(&mut done).or_else(|mishap| self.recover(mishap));
             if !matches!(next, Ok(Next::Busy)) {
@@ -224,7 +267,7 @@ impl Driver {
         match &mut self.doing {
             Doing::Work(work) => {
                 let before = work.remaining();
-                let outcome = match self.slot.ordered {
+                let outcome = match self.slot.sorter {
                     Some(_) => {
                         self.machine.handle_in_order(work, self.intake.stride(), &mut self.env)
                     }
@@ -248,7 +291,7 @@ impl Driver {
     }
 
     fn next_timer(&self, clock: Clock) -> Option<Time> {
-        let over = matches!(self.doing, Doing::Finishing | Doing::Ended);
+        let over = self.has_finished || matches!(self.doing, Doing::Finishing);
         // A drained worker must stay quiet until the drain is over. In the last drain all do, so that
         // a timer's output is not taken for the shutdown's progress.
         let is_held = || {
@@ -269,7 +312,7 @@ impl Driver {
             }
             Some(Arrival::Flush(done)) if matches!(self.doing, Doing::Ended) => _ = done.send(()),
             Some(Arrival::Flush(done)) => self.doing = Doing::Flush(done),
-            Some(Arrival::Close(..)) => unreachable!("only sinks are closed"),
+            Some(Arrival::ToSink(_)) => unreachable!("only sinks are closed"),
         }
         true
     }
@@ -307,11 +350,14 @@ impl Driver {
     }
 
     fn finish(&mut self) -> Result<usize, Mishap> {
-        let finished = self.machine.finish(self.intake.stride(), &mut self.env)?;
+        let finished = match self.has_finished {
+            true => 0,
+            false => self.machine.finish(self.intake.stride(), &mut self.env)?,
+        };
         if finished == 0 {
             self.send_everything();
-            self.env.outlets.signal(Signal::End(self.env.moment.watermark));
-            self.doing = Doing::Ended;
+            self.env.outlets.signal(Signal::End(self.env.moment.watermark.max(self.greatest_time)));
+            (self.doing, self.has_finished) = (Doing::Ended, true);
             self.slot.board.worker_ended();
         }
         Ok(finished)
@@ -331,7 +377,7 @@ impl Driver {
 
     fn recover(&mut self, Mishap { trouble, letter, blame }: Mishap) -> Result<Next, Failure> {
         if trouble.is_retry() {
-            self.retry_at = Some(Time::now() + self.backoff.next(&self.slot, &trouble));
+            self.retry_at = Some(world::now() + self.backoff.next(&self.slot, &trouble));
             return Ok(Next::Busy);
         }
         let refused = letter.filter(|_| trouble.refuses_item());

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU8, Ordering};
 
-use tokio::sync::watch;
+use tokio::sync::{Mutex, Notify, watch};
 
 use crate::dead_letters::DeadLetters;
 
@@ -20,8 +20,13 @@ pub(crate) struct Status {
 }
 
 impl Status {
+    /// Whether items may have been dropped, so that no checkpoint may be taken.
+    pub fn is_broken(&self) -> bool {
+        self.output_closed || self.failure.is_some()
+    }
+
     pub fn is_ending_early(&self) -> bool {
-        self.stop_requested || self.output_closed || self.failure.is_some()
+        self.stop_requested || self.is_broken()
     }
 }
 
@@ -36,6 +41,10 @@ pub(crate) enum Pause {
 
 pub(crate) struct Board {
     pub dead_letters: DeadLetters,
+    /// Told when the next checkpoint should not wait for its time.
+    pub wants_checkpoint: Notify,
+    /// Held while a checkpoint is taken.
+    pub capturing: Mutex<()>,
     status: watch::Sender<Status>,
     pause: AtomicU8,
 }
@@ -44,6 +53,8 @@ impl Board {
     pub fn new(dead_letters: DeadLetters) -> Self {
         Self {
             dead_letters,
+            wants_checkpoint: Notify::new(),
+            capturing: Mutex::default(),
             status: watch::Sender::default(),
             pause: AtomicU8::new(Pause::Nothing as u8),
         }
@@ -60,11 +71,11 @@ impl Board {
 
     /// Whether the drain, if there is one, has come as far as `pause`.
     pub fn has_paused(&self, pause: Pause) -> bool {
-        self.pause.load(Ordering::Acquire) >= pause as u8
+        self.pause.load(Ordering::SeqCst) >= pause as u8
     }
 
     pub fn set_pause(&self, pause: Pause) {
-        self.pause.store(pause as u8, Ordering::Release);
+        self.pause.store(pause as u8, Ordering::SeqCst);
     }
 
     pub fn add_worker(&self) {

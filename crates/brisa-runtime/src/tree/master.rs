@@ -3,25 +3,22 @@
 use std::sync::Arc;
 
 use ractor::{Actor, ActorProcessingErr, ActorRef, SupervisionEvent};
-use tokio::runtime::Handle;
 use tokio::sync::{oneshot, watch};
 
-use super::Run;
 use super::drain::drain;
-use super::ending::conclude;
-use super::supervisor::Supervisor;
+use super::{Life, Run};
 use crate::report::Report;
 
 pub(crate) struct MasterActor {
-    pub data: Handle,
-    /// Set once, when the run has ended.
+    /// Set once, when the last run has ended.
     pub final_report: watch::Sender<Option<Report>>,
+    pub stop: watch::Sender<bool>,
 }
 
 pub(crate) enum Command {
-    Start(Arc<Run>),
-    /// Reply when all that is in flight has been handled.
-    Drain(oneshot::Sender<()>),
+    Start(Box<Life>),
+    /// Reply when all that is in flight has been handled. It gives up once nobody waits for that.
+    Drain(Arc<Run>, oneshot::Sender<()>),
     Stop,
     /// Nobody holds the master any more: stop, and then exit.
     Release,
@@ -29,7 +26,7 @@ pub(crate) enum Command {
 
 impl Actor for MasterActor {
     type Msg = Command;
-    type State = Option<Arc<Run>>;
+    type State = Option<watch::Receiver<Arc<Run>>>;
     type Arguments = ();
 
     async fn pre_start(
@@ -45,35 +42,36 @@ impl Actor for MasterActor {
         &self,
         myself: ActorRef<Command>,
         command: Command,
-        running: &mut Self::State,
+        current: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        match (command, running.clone()) {
-            (Command::Start(run), _) => {
-                for stage in &run.stages {
-                    let supervisor = Supervisor { stage: stage.clone(), data: self.data.clone() };
-                    Actor::spawn_linked(None, supervisor, (), myself.get_cell()).await?;
-                }
-                *running = Some(run.clone());
-                let final_report = self.final_report.clone();
-                tokio::spawn(async move { final_report.send_replace(Some(conclude(&run).await)) });
+        match command {
+            Command::Start(life) => {
+                *current = Some(life.current.subscribe());
+                let (living, final_report) = (
+                    life.live(myself.get_cell(), self.stop.subscribe()),
+                    self.final_report.clone(),
+                );
+                tokio::spawn(async move { final_report.send_replace(Some(living.await)) });
             }
-            (Command::Drain(done), Some(run)) => {
+            Command::Drain(run, mut done) => {
                 tokio::spawn(async move {
-                    let _paused = drain(&run).await;
-                    let _ = done.send(());
+                    tokio::select! {
+                        biased;
+                        _paused = drain(&run) => { let _ = done.send(()); }
+                        () = done.closed() => {}
+                    }
                 });
             }
-            (Command::Stop, Some(run)) => run.board.request_stop(),
-            (Command::Release, Some(run)) => {
-                run.board.request_stop();
+            Command::Stop => _ = self.stop.send_replace(current.is_some()),
+            Command::Release if current.is_none() => myself.stop(None),
+            Command::Release => {
+                self.stop.send_replace(true);
                 let mut final_report = self.final_report.subscribe();
                 tokio::spawn(async move {
                     let _ = final_report.wait_for(Option::is_some).await;
                     myself.stop(None);
                 });
             }
-            (Command::Release, None) => myself.stop(None),
-            (Command::Drain(_) | Command::Stop, None) => {}
         }
         Ok(())
     }
@@ -82,10 +80,10 @@ impl Actor for MasterActor {
         &self,
         _: ActorRef<Command>,
         event: SupervisionEvent,
-        running: &mut Self::State,
+        current: &mut Self::State,
     ) -> Result<(), ActorProcessingErr> {
-        if let (SupervisionEvent::ActorFailed(_, error), Some(run)) = (event, running) {
-            run.board.fail(format!("a stage's supervisor failed: {error}"));
+        if let (SupervisionEvent::ActorFailed(_, error), Some(run)) = (event, current) {
+            run.borrow().board.fail(format!("a stage's supervisor failed: {error}"));
         }
         Ok(())
     }

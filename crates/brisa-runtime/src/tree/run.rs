@@ -1,21 +1,30 @@
 //! A wired topology: its stages, their slots, and their counts.
 
+use std::any::Any;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use brisa_topology::{Count, Kind};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::Board;
+use crate::api::Whole;
+use crate::checkpoint::Layout;
+use crate::define::NamedPort;
 use crate::embed::Tap;
-use crate::report::{Report, StageReport};
-use crate::tasks::{Meter, Slot, Task};
+use crate::report::{CheckpointReport, Report, StageReport};
+use crate::state::Hashing;
+use crate::tasks::{Meter, Slot, Task, WorkerTask};
 
 pub(crate) struct Run {
     /// Each after those that feed it.
     pub stages: Vec<Arc<Stage>>,
     pub board: Arc<Board>,
-    pub taps: Vec<Tap>,
-    pub finite: bool,
+    pub taps: Arc<[Tap]>,
+    pub whole: Arc<Whole>,
+    /// It outlasts a reload.
+    pub checkpoints: Option<Arc<Mutex<CheckpointReport>>>,
     pub shutdown_deadline: Duration,
     pub began: Instant,
     /// Drains take turns.
@@ -25,7 +34,10 @@ pub(crate) struct Run {
 pub(crate) struct Stage {
     pub name: String,
     pub kind: Kind,
-    pub worker: String,
+    pub layout: Layout,
+    pub inputs: Arc<[NamedPort]>,
+    pub hashing: Hashing,
+    pub is_fed_by_key: bool,
     pub count: Count,
     pub restart_limit: usize,
     pub is_sink: bool,
@@ -42,19 +54,26 @@ pub(crate) struct Unit {
     pub task: Arc<dyn Task>,
 }
 
+impl Unit {
+    /// Its task, if that runs a [`Worker`](crate::Worker).
+    pub fn worker(&self) -> Option<Arc<WorkerTask>> {
+        (self.task.clone() as Arc<dyn Any + Send + Sync>).downcast().ok()
+    }
+}
+
 impl Stage {
     pub fn units(&self) -> impl Iterator<Item = &Unit> {
         self.combiners.iter().chain(&self.workers)
     }
 
-    fn report(&self) -> StageReport {
+    pub fn report(&self) -> StageReport {
         let total =
             |count: fn(&Meter) -> u64| self.units().map(|unit| count(&unit.slot.meter)).sum();
         let slot = &self.workers[0].slot;
         StageReport {
             name: self.name.clone(),
             kind: self.kind,
-            worker: self.worker.clone(),
+            worker: self.layout.worker.clone(),
             count: self.count,
             handled: total(|meter| meter.handled.get()),
             // What a combiner sends stays within the stage.
@@ -92,6 +111,7 @@ impl Run {
             stages: self.stages.iter().map(|stage| stage.report()).collect(),
             elapsed: self.began.elapsed(),
             progress: shares.map(|sum| sum / self.generators().count() as f64),
+            checkpoints: self.checkpoints.as_ref().map(|report| report.lock().clone()),
             ..Report::default()
         };
         if report.dead_letters() > 0 {

@@ -1,6 +1,9 @@
 //! Reports workers that hog a thread or hold up the run, and gives up on a shutdown that has stalled.
 
-use std::time::{Duration, Instant};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use tokio::time::Instant;
 
 use super::Run;
 use crate::tasks::Slot;
@@ -30,7 +33,8 @@ impl Stillness {
 }
 
 /// Returns, with the reason, only when a run that is ending has got nowhere for its deadline.
-pub(super) async fn watch(run: &Run) -> String {
+/// Time in which it `is_saving` does not count.
+pub(super) async fn watch(run: &Run, is_saving: &AtomicBool) -> String {
     let mut unreported: Vec<_> =
         run.slots().filter(|slot| !slot.blocking).map(|slot| (slot, Stillness::new())).collect();
     let (mut progress, mut shutdown, mut was_stalled) = (Stillness::new(), Stillness::new(), false);
@@ -58,7 +62,8 @@ pub(super) async fn watch(run: &Run) -> String {
         }
         was_stalled = is_stalled;
         let deadline = run.shutdown_deadline;
-        if shutdown.observe(run.board.status().is_ending_early().then_some(beats)) >= deadline {
+        let is_ending = run.board.status().is_ending_early() && !is_saving.load(Relaxed);
+        if shutdown.observe(is_ending.then_some(beats)) >= deadline {
             return format!(
                 "{} was abandoned: it got nothing done for {deadline:?} of the shutdown",
                 who()

@@ -20,7 +20,14 @@ impl Check<'_> {
         let mut problems = Vec::new();
         for (stage, signature) in resolved() {
             for (option, path) in &signature.writes {
-                if let Some((_, role)) = taken.iter().find(|(other, _)| collide(path, other)) {
+                let watcher = resolved().find(|(_, other)| other.would_read(path));
+                let role = (taken
+                    .iter()
+                    .find(|(other, _)| collide(path, other))
+                    .map(|(_, role)| role.clone()))
+                .or(watcher
+                    .map(|(other, _)| format!("would become input of `{}`", other.name.value)));
+                if let Some(role) = role {
                     let problem = stage.config.problem(option, &format!("this file {role}"));
                     problems.push((stage, problem.help("write to another file")));
                     break;
@@ -48,7 +55,7 @@ impl<T> Graph<T> {
         }
         let user = self.nodes.iter().find(|node| {
             let mut files = node.signature.reads.iter().chain(&node.signature.writes);
-            files.any(|(_, other)| collide(path, other))
+            files.any(|(_, other)| collide(path, other)) || node.signature.would_read(path)
         });
         user.map(|node| format!("used by `{}`", node.name))
     }

@@ -45,6 +45,7 @@ impl Check<'_> {
             if let Some(signature) = &self.signatures[index] {
                 problems.extend(count(stage, signature));
                 problems.extend(key(stage, signature));
+                problems.extend(held_items(stage, signature));
                 problems.extend(unwired_outputs(stage, signature));
             }
             self.refuse_all(stage, problems);
@@ -93,6 +94,18 @@ fn key(stage: &Stage, signature: &Signature) -> Option<Problem> {
         Problem::new(message, &stage.key.span)
             .help("`key` names fields of incoming records; other types name their key in Rust")
     })
+}
+
+fn held_items(stage: &Stage, signature: &Signature) -> Option<Problem> {
+    let (holder, span) = match &stage.ordered {
+        Some(ordered) if ordered.value => ("`ordered`", &ordered.span),
+        _ if signature.has_outbox => ("its outbox", &stage.name.span),
+        _ => return None,
+    };
+    let item = &signature.inputs.iter().find(|input| !input.item.can_be_saved)?.item.name;
+    let message =
+        format!("a checkpoint must save the items that {holder} holds, and cannot save `{item}`");
+    Some(Problem::new(message, span).help("derive `Serialize` and `Deserialize` for it"))
 }
 
 fn unwired_outputs(stage: &Stage, signature: &Signature) -> Vec<Problem> {

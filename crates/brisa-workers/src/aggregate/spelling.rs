@@ -1,5 +1,7 @@
 //! One aggregate, as a config spells it.
 
+use std::fmt;
+
 use brisa_expression::Expression;
 use serde::Deserialize;
 
@@ -42,6 +44,17 @@ impl Aggregate {
     /// The fields that it reads.
     pub fn fields(&self) -> impl Iterator<Item = &str> {
         self.operand.iter().flat_map(Expression::fields)
+    }
+}
+
+/// One spelling for each aggregate, which reads back.
+impl fmt::Display for Aggregate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let operand = self.operand.as_ref().map(Expression::to_string).unwrap_or_default();
+        match (self.function, FUNCTIONS.iter().find(|(_, function)| *function == self.function)) {
+            (Function::Quantile(share), _) => write!(f, "quantile({operand}, {share})"),
+            (_, named) => write!(f, "{}({operand})", named.expect("each function is listed").0),
+        }
     }
 }
 

@@ -4,8 +4,8 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use brisa_expression::Expression;
-use brisa_record::{Number, Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Error, Place, Result, Time, Upstream, Worker};
+use brisa_record::{Number, OwnedValue, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Error, Place, Result, Time, Upstream, View, Worker};
 use brisa_state::DeltaCounter;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -126,6 +126,7 @@ impl Worker for Counter {
                 .for_each(|field| stage.needs_field(option, field));
         }
         stage.accumulates();
+        stage.state_depends_on("emit", if self.emit == Emit::Each { "each" } else { "totals" });
         if self.emit == Emit::Each {
             stage.adds_fields(["accepted", "total"]);
         } else {
@@ -157,7 +158,7 @@ impl Worker for Counter {
             _ => {}
         }
         match self.reset {
-            Some(reset) => Calendar::doubt(reset, self.timezone.as_ref()),
+            Some(reset) => Calendar::declare(stage, "reset", reset, self.timezone.as_ref()),
             None if self.timezone.is_some() => {
                 stage.refuse("timezone", "it has no use without `reset`")
             }
@@ -232,5 +233,21 @@ impl Worker for Counter {
             Totals::One(_) => false,
             Totals::ByPeriod(periods) => periods.is_empty(),
         }
+    }
+
+    fn show(totals: &Totals, view: &View) -> Option<OwnedValue> {
+        let periods = match totals {
+            Totals::None => return None,
+            Totals::One(counter) => return Some(OwnedValue::object([("total", counter.value())])),
+            Totals::ByPeriod(periods) => periods,
+        };
+        let calendar = view.prepared(|| Calendar::of_view(view, "reset")).as_ref()?;
+        let fields = |(period, counter): (i64, &DeltaCounter)| {
+            [("start", OwnedValue::from(calendar.start(period))), ("total", counter.value().into())]
+        };
+        let all = OwnedValue::list(periods.iter().map(fields).map(OwnedValue::object));
+        Some(OwnedValue::object(
+            fields(periods.iter().last()?).into_iter().chain([("periods", all)]),
+        ))
     }
 }

@@ -1,19 +1,17 @@
 //! Turns a chunk into records, and rows that are none.
 
-use std::io;
 use std::ops::Range;
-
 use std::sync::Arc;
 
-use brisa_input::{Chunk, Invalid};
-use brisa_nio::{Block, RecordDecoder};
+use brisa_input::{Chunk, Invalid, Span};
+use brisa_nio::{RecordDecoder, partial_row};
 use brisa_record::csv::Fault;
 use brisa_record::{JsonShapes, Record, Rows, Shape};
 use brisa_runtime::Time;
 use regex::Regex;
 
 use super::Input;
-use super::jobs::{Content, Job, OpenFile, RowFormat};
+use super::cutter::{Job, OpenFile, RowFormat};
 use super::refine::Refiner;
 
 /// The outcome for one chunk. In a binary file, a line is a row.
@@ -21,6 +19,9 @@ pub(crate) struct Decoded {
     pub file: Arc<OpenFile>,
     /// Those of the file that it holds. The lines of its rows count from the first of these, as 0.
     pub lines: Range<u64>,
+    /// Rows before this line were emitted before a restart.
+    pub first_new_line: u64,
+    pub span: Span,
     pub arrival: Time,
     pub bytes_done: u64,
     pub good: Good,
@@ -55,7 +56,6 @@ pub(crate) struct Decoder {
     pattern: Option<Regex>,
     refiner: Refiner,
     json_shapes: JsonShapes,
-    buffer: Vec<u8>,
     /// A little more than the last chunk had.
     usual_rows: usize,
 }
@@ -84,33 +84,37 @@ impl Decoder {
             pattern: input.pattern.clone(),
             refiner: Refiner::new(input),
             json_shapes: JsonShapes::default(),
-            buffer: Vec::new(),
             usual_rows: 0,
         }
     }
 
     /// The error is why the input cannot be read any further.
-    pub fn decode(&mut self, job: Result<Job, String>) -> Result<Decoded, String> {
-        let Job { file, relay, arrival, bytes_done, content } = job?;
+    pub fn decode(&mut self, job: Job) -> Result<Decoded, String> {
+        let Job { file, relay, arrival, bytes_done, chunk, first_new_line } = job;
         let mut ledger = Ledger { lines: Vec::with_capacity(self.usual_rows), bad: Vec::new() };
-        let indexed = content.and_then(|content| match (content, &file.rows) {
-            (Content::Text(chunk), format) => Ok(self.text(chunk, format, &mut ledger)),
-            (Content::Binary(block), RowFormat::Nio(decoder, row_bytes)) => {
-                self.binary(&block, decoder.clone(), *row_bytes, &mut ledger)
+        let indexed = chunk.map(|chunk| match &file.rows {
+            RowFormat::Nio(decoder, row_bytes) => {
+                (chunk.span(), binary(&chunk, decoder.clone(), *row_bytes, &mut ledger))
             }
-            (Content::Binary(_), _) => unreachable!("only NIO is binary"),
-            (Content::Partial(reason), _) => {
-                ledger.refuse(0, "", reason);
-                Ok((Vec::new(), 1))
-            }
+            format => (chunk.span(), self.text(chunk, format, &mut ledger)),
         });
-        let lines = relay.pass(indexed.as_ref().map_or(0, |(_, lines)| *lines));
-        let (records, _) = indexed
-            .map_err(|error| format!("cannot read {}: line {}: {error}", file.name, lines.start))?;
+        let lines = relay.pass(indexed.as_ref().map_or(0, |(_, (_, lines))| *lines));
+        let (span, (records, _)) = indexed.map_err(|error| {
+            format!("cannot read {}: line {}: {error}", file.note.name, lines.start)
+        })?;
         self.usual_rows = ledger.lines.len() * 9 / 8;
         let mut good = Good { records, lines: ledger.lines, times: Vec::new() };
         self.refiner.refine(&mut good, &mut ledger.bad);
-        Ok(Decoded { file, lines, arrival, bytes_done, good, bad: ledger.bad })
+        Ok(Decoded {
+            file,
+            lines,
+            first_new_line,
+            span,
+            arrival,
+            bytes_done,
+            good,
+            bad: ledger.bad,
+        })
     }
 
     fn text(
@@ -151,22 +155,25 @@ impl Decoder {
         };
         (rows.finish(), lines)
     }
+}
 
-    fn binary(
-        &mut self,
-        block: &Block,
-        mut decoder: RecordDecoder,
-        row_bytes: usize,
-        ledger: &mut Ledger,
-    ) -> io::Result<(Vec<Record>, u32)> {
-        for (row, line) in block.bytes(&mut self.buffer)?.chunks_exact(row_bytes).zip(0..) {
-            match decoder.decode(row) {
-                Ok(()) => ledger.lines.push(line),
-                Err(error) => ledger.refuse(line, &row.escape_ascii().to_string(), error),
-            }
+fn binary(
+    chunk: &Chunk,
+    mut decoder: RecordDecoder,
+    row_bytes: usize,
+    ledger: &mut Ledger,
+) -> (Vec<Record>, u32) {
+    let rows = chunk.bytes().chunks(row_bytes);
+    let count = rows.len() as u32;
+    for (row, line) in rows.zip(0..) {
+        match partial_row(row.len() % row_bytes, row_bytes)
+            .map_or_else(|| decoder.decode(row).map_err(|error| error.to_string()), Err)
+        {
+            Ok(()) => ledger.lines.push(line),
+            Err(reason) => ledger.refuse(line, &row.escape_ascii().to_string(), reason),
         }
-        Ok((decoder.take(), block.rows() as u32))
     }
+    (decoder.take(), count)
 }
 
 /// `add` tells whether it made a row of the line. Gives the number of lines.

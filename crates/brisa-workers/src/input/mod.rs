@@ -1,10 +1,13 @@
 //! From files to records, for `read` and `lookup`.
 //!
-//! [`Input::jobs`] goes through the files and cuts them into chunks, in order. A [`Decoder`] turns
-//! each into records, on any thread.
+//! [`Files`], a [`Pipe`] or a [`Follower`] cuts the input into jobs, in order. A [`Decoder`] turns each into
+//! records, on any thread.
 
+mod cutter;
 mod decoder;
-mod jobs;
+mod files;
+mod follow;
+mod pipe;
 mod refine;
 
 use std::collections::BTreeMap;
@@ -19,7 +22,11 @@ use brisa_record::time::TimeFormat;
 use brisa_record::{Decimal, Field};
 use brisa_runtime::Declaration;
 use brisa_topology::list_fields;
+pub(crate) use cutter::{Bookmark, FileNote, Job};
 pub(crate) use decoder::{Bad, Decoded, Decoder, Good, Original};
+pub(crate) use files::Files;
+pub(crate) use follow::{Followed, Follower, News, Roster, Step};
+pub(crate) use pipe::{OpenPipe, Pipe};
 pub(crate) use refine::FieldType;
 use regex::Regex;
 use schemars::JsonSchema;
@@ -41,20 +48,54 @@ pub(crate) struct Input {
     pub time: Option<(Field, TimeFormat)>,
     /// Completed once the first record's time has been looked at.
     pub first_time: OnceLock<()>,
+    /// Whether a bookmark must be able to tell that the input has changed.
+    pub is_checked: bool,
+}
+
+/// A way through an input.
+pub(crate) trait Jobs: Send + Sized + 'static {
+    type Job;
+
+    fn next_job(&mut self) -> Result<Option<Self::Job>, String>;
+
+    /// After a failure there are no more.
+    fn all(self) -> impl Iterator<Item = Result<Self::Job, String>> + Send {
+        let (mut jobs, span) = (Some(self), tracing::Span::current());
+        std::iter::from_fn(move || {
+            let outcome = span.in_scope(|| jobs.as_mut()?.next_job().transpose())?;
+            jobs.take_if(|_| outcome.is_err());
+            Some(outcome)
+        })
+    }
+}
+
+fn cannot_read(path: &Path, error: io::Error) -> String {
+    format!("cannot read {}: {error}", path.display())
 }
 
 impl Input {
     pub fn files(&self) -> io::Result<Vec<PathBuf>> {
-        // What Brisa leaves beside its files is no input, unless the glob asks for it.
-        let is_left_over = |file: &Path| {
-            let has = |path: &Path, ending| path.to_string_lossy().ends_with(ending);
-            [".dead.jsonl", ".partial"]
-                .into_iter()
-                .any(|ending| has(file, ending) && !has(&self.path, ending))
-        };
         let mut files = brisa_input::expand(&self.path)?;
-        files.retain(|file| !is_left_over(file));
+        files.retain(|file| !is_left_over(file, &self.path));
         Ok(files)
+    }
+
+    pub fn is_pipe(&self) -> bool {
+        brisa_input::is_pipe(&self.stored_at(&self.path))
+    }
+
+    /// Declares that it waits for more files, and more rows.
+    pub fn declare_following<W>(&self, stage: &mut Declaration<W>) {
+        let glob = self.path.clone();
+        stage.watches(move |file| brisa_input::matches(&glob, file) && !is_left_over(file, &glob));
+        let is_nio = self.format_of(&self.path) == Ok(Format::Nio);
+        if is_nio && Name::parse(&self.path).is_ok_and(|name| name.repositories().next().is_some())
+        {
+            stage.refuse(
+                "follow",
+                "NIO with repositories cannot be followed, since those are read once",
+            );
+        }
     }
 
     fn format_of(&self, file: &Path) -> Result<Format, &'static str> {
@@ -77,10 +118,6 @@ impl Input {
                 .map(|found| found.len())
         };
         self.files().ok()?.iter().map(length).sum()
-    }
-
-    fn open_text(&self, file: &Path) -> io::Result<Chunks> {
-        Chunks::new(Source::open(file)?, self.encoding)
     }
 
     fn read_header(&self, chunks: &mut Chunks, format: Format) -> io::Result<Option<Header>> {
@@ -130,7 +167,10 @@ impl Input {
                 Some(fields)
             }
             Format::Csv | Format::Tsv => self.csv.columns.clone().or_else(|| {
-                let mut chunks = first.is_file().then(|| self.open_text(first).ok())??;
+                let mut chunks = first
+                    .is_file()
+                    .then(|| Chunks::new(Source::open(first)?, self.encoding))?
+                    .ok()?;
                 Some(self.read_header(&mut chunks, format).ok()??.names)
             }),
         }?;
@@ -168,6 +208,15 @@ impl Input {
         }
         crate::format::check_columns(csv.columns.as_deref(), stage);
     }
+}
+
+/// What Brisa leaves beside its files is no input, unless the glob asks for it.
+fn is_left_over(file: &Path, glob: &Path) -> bool {
+    let has =
+        |path: &Path, ending| path.iter().any(|part| part.to_string_lossy().ends_with(ending));
+    [".dead.jsonl", ".partial", ".state"]
+        .into_iter()
+        .any(|ending| has(file, ending) && !has(glob, ending))
 }
 
 /// The error is the option that names a column which the file lacks, and what to say of it.

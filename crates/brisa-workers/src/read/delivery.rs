@@ -2,39 +2,37 @@
 
 use std::collections::VecDeque;
 use std::ops::Range;
+use std::sync::Arc;
 
+use brisa_input::Span;
 use brisa_record::Record;
 use brisa_runtime::{Emitter, HeadStart, Parcel, Source};
 
-use super::Position;
-use crate::input::{Bad, Decoded, Good, Original};
+use crate::input::{Bad, Bookmark, Decoded, FileNote, Good, Original};
 
 pub(super) struct Delivery {
     pub records: Parcel<Record>,
     pub bytes_done: u64,
-    file: usize,
+    file: Arc<FileNote>,
+    span: Span,
     source: Source,
     lines: Range<u64>,
     bad: VecDeque<Bad>,
 }
 
 impl Delivery {
-    /// Rows before `first` were emitted before a restart.
-    pub fn new(
-        chunk: Decoded,
-        first: Position,
-        head_start: Option<&mut HeadStart<Record>>,
-    ) -> Self {
+    pub fn new(chunk: Decoded, head_start: Option<&mut HeadStart<Record>>) -> Self {
         let Decoded {
             file,
             lines,
+            first_new_line,
+            span,
             arrival,
             bytes_done,
             good: Good { mut records, lines: record_lines, times },
             mut bad,
         } = chunk;
-        let is_old =
-            |line: u32| Position { file: file.index, line: lines.start + u64::from(line) } < first;
+        let is_old = |line: u32| lines.start + u64::from(line) < first_new_line;
         let old = record_lines.partition_point(|&line| is_old(line));
         records.drain(..old);
         bad.retain(|bad| !is_old(bad.line));
@@ -48,11 +46,19 @@ impl Delivery {
         if let Some(head_start) = head_start {
             records = head_start.apply(records);
         }
-        Self { records, bytes_done, file: file.index, source: file.source, lines, bad: bad.into() }
+        Self {
+            records,
+            bytes_done,
+            file: file.note.clone(),
+            span,
+            source: file.source,
+            lines,
+            bad: bad.into(),
+        }
     }
 
     /// Emits `count` records, and the dead letters up to the next one.
-    pub fn emit(&mut self, count: usize, out: &mut Emitter<Record>) -> Position {
+    pub fn emit(&mut self, count: usize, out: &mut Emitter<Record>) -> Bookmark {
         out.unpack(&mut self.records, count);
         let next_line = self.records.next_line().unwrap_or(self.lines.end);
         let line_of = |bad: &Bad| self.lines.start + u64::from(bad.line);
@@ -63,6 +69,11 @@ impl Delivery {
                 Original::Record(record) => out.reject_item(record, origin, bad.reason),
             }
         }
-        Position { file: self.file, line: next_line }
+        Bookmark {
+            file: self.file.clone(),
+            span: self.span,
+            first_line: self.lines.start,
+            line: next_line,
+        }
     }
 }

@@ -1,24 +1,28 @@
 mod delivery;
+mod position;
+mod reading;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::time::Duration;
 
-use brisa_input::{CsvOptions, InOrder};
+use brisa_input::CsvOptions;
 use brisa_record::time::{TimeFormat, zone};
 use brisa_record::{Field, Record};
-use brisa_runtime::{Declaration, Emitter, Error, Flow, Generator, Place, Result, Time, Watermark};
-use delivery::Delivery;
+use brisa_runtime::{
+    Commit, Declaration, Emitter, Error, Flow, Generator, Place, Result, Watermark,
+};
+use position::Position;
+use reading::Reading;
 use regex::Regex;
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::format::{Delimiter, Format};
-use crate::input::{DecimalMark, Decoder, EncodingName, FieldType, Input};
-use crate::pacer::{Pacer, Rate};
+use crate::input::{DecimalMark, EncodingName, FieldType, Input, OpenPipe};
+use crate::pacer::Rate;
 
-/// Reads files, or standard input.
+/// Reads files or a pipe, to their end or as they grow.
 ///
 /// Emits a record for each row of CSV, JSON Lines or NIO. A line of text gives `{line}`, or the named
 /// groups of `pattern`. A row that cannot be decoded is a dead letter. Gzip is unpacked.
@@ -58,30 +62,31 @@ pub(crate) struct Read {
     /// Where times without an offset are, such as "Europe/Oslo". By default UTC.
     timezone: Option<String>,
     /// How far out of order the times may be, such as "5m". The watermark then follows them, that far
-    /// behind. Without it, or for a glob of several files, the watermark waits for the end.
+    /// behind. With `follow` the default is "1s". Otherwise the watermark waits for the end without it,
+    /// and for a glob of several files.
     #[schemars(with = "Option<String>")]
     max_delay: Option<Duration>,
-    /// A record whose time is more than this past the present is a dead letter.
+    /// A record whose time is more than this past the present is a dead letter. With `follow` the default
+    /// is "1h".
     #[schemars(with = "Option<String>")]
     max_ahead: Option<Duration>,
     /// Records a second. Without it, as many as the targets take.
     rate: Option<Rate>,
+    /// True waits for more: rows that are added, the successor of a rotated file, and new files that match
+    /// the glob. The input is then endless, so the run keeps its state.
+    #[serde(default)]
+    follow: bool,
+    /// With `follow`: "end" passes over what the files hold when the state is new. By default "start".
+    from: Option<Beginning>,
     #[serde(skip)]
     reading: Option<Reading>,
 }
 
-/// The next row to emit.
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Position {
-    file: usize,
-    line: u64,
-}
-
-struct Reading {
-    deliveries: InOrder<std::result::Result<Delivery, String>>,
-    in_hand: Option<Delivery>,
-    total_bytes: Option<u64>,
-    pacer: Option<Pacer>,
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Beginning {
+    Start,
+    End,
 }
 
 impl Read {
@@ -125,6 +130,35 @@ impl Read {
             ..Input::default()
         })
     }
+
+    fn declare_input(&self, input: &Input, stage: &mut Declaration<Self>) {
+        let fields = input.declare(stage);
+        stage.emits_fields(move |_| fields.clone());
+        if self.follow {
+            stage.endless();
+            input.declare_following(stage);
+        } else if self.time.is_none() && self.rate.is_none() && input.total_bytes().is_some() {
+            stage.untimed();
+        }
+        if self.from.is_some() && (!self.follow || input.is_pipe()) {
+            stage.refuse("from", "it is for files, with `follow = true`");
+        }
+        if let Some(delay) = self.max_delay {
+            // The last file of a glob may hold the first time.
+            let can_move = self.follow || input.files().is_ok_and(|files| files.len() <= 1);
+            stage.watermark(if can_move { Watermark::Behind(delay) } else { Watermark::Manual });
+        }
+        // A followed file is known by its identity, so the path may change around it.
+        if !self.follow || input.is_pipe() {
+            stage.state_depends_on("path", self.path.display());
+        }
+        if let Some(encoding) = input.encoding {
+            stage.state_depends_on("encoding", encoding.name());
+        }
+        if let Some(line) = self.header {
+            stage.state_depends_on("header", line);
+        }
+    }
 }
 
 impl Generator for Read {
@@ -133,22 +167,7 @@ impl Generator for Read {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         match self.input() {
-            Ok(input) => {
-                let fields = input.declare(stage);
-                stage.emits_fields(move |_| fields.clone());
-                if self.time.is_none() && self.rate.is_none() && input.total_bytes().is_some() {
-                    stage.untimed();
-                }
-                // The last file of a glob may hold the first time.
-                let is_one_file = input.files().is_ok_and(|files| files.len() <= 1);
-                if let Some(delay) = self.max_delay {
-                    stage.watermark(if is_one_file {
-                        Watermark::Behind(delay)
-                    } else {
-                        Watermark::Manual
-                    });
-                }
-            }
+            Ok(input) => self.declare_input(&input, stage),
             Err((option, reason)) => stage.refuse(option, reason),
         }
         if let Some(ahead) = self.max_ahead {
@@ -167,21 +186,9 @@ impl Generator for Read {
     }
 
     async fn start(&mut self, position: &Position, place: &Place) -> Result {
-        let input = Arc::new(self.input().map_err(|(_, reason)| Error::fatal(reason))?);
-        let (total_bytes, mut decoder) = (input.total_bytes(), Decoder::new(input.clone()));
-        let (mut jobs, span) = (input.jobs(place.clone(), position.file), tracing::Span::current());
-        let jobs = std::iter::from_fn(move || span.in_scope(|| jobs.next()));
-        // A rate counts the records that are read, so none may be filtered out before it.
-        let (position, mut head_start) =
-            (*position, self.rate.is_none().then(|| place.head_start()));
-        let work =
-            move |job| Ok(Delivery::new(decoder.decode(job)?, position, head_start.as_mut()));
-        self.reading = Some(Reading {
-            deliveries: InOrder::spawn(place.threads(), jobs, work)?,
-            in_hand: None,
-            total_bytes,
-            pacer: self.rate.map(|rate| Pacer::new(rate, 0, 1)),
-        });
+        let input = self.input().map_err(|(_, reason)| Error::fatal(reason))?;
+        let input = Input { is_checked: self.follow || place.run_has_checkpoints(), ..input };
+        self.reading = Some(Reading::start(self, input, position, place)?);
         Ok(())
     }
 
@@ -190,27 +197,12 @@ impl Generator for Read {
         position: &mut Position,
         out: &mut Emitter<Record>,
     ) -> Result<Flow> {
-        let reading = self.reading.as_mut().expect("`start` runs first");
-        let delivery = match &mut reading.in_hand {
-            Some(delivery) if !delivery.records.is_empty() => delivery,
-            done => match reading.deliveries.next().await? {
-                Some(next) => done.insert(next.map_err(Error::fatal)?),
-                None => return Ok(Flow::End),
-            },
-        };
-        // Records that are a small part of their chunk get copied out of it, so it goes whole if it can.
-        let left = delivery.records.len();
-        let mut count = if left <= 8 * out.room() { left } else { out.room() };
-        if let Some(pacer) = reading.pacer.as_mut().filter(|_| count > 0) {
-            count = pacer.grant(count).await;
-            if self.time.is_none() {
-                delivery.records.retime(count, Time::now());
-            }
+        self.reading.as_mut().expect("`start` runs first").emit(position, out).await
+    }
+
+    fn checkpoint(position: &Position, place: &Place, commit: &mut Commit) {
+        if let Some(bookmark) = &position.bookmark {
+            OpenPipe::of(place).checkpoint(bookmark, commit);
         }
-        *position = delivery.emit(count, out).max(*position);
-        if let Some(total) = reading.total_bytes {
-            out.progress(delivery.bytes_done, total);
-        }
-        Ok(Flow::More)
     }
 }

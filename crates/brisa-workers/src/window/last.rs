@@ -33,7 +33,10 @@ impl Recent {
         let step = self.0.newest().map_or(0, |newest| newest + 1);
         self.0.drop_before(step - count + 1);
         self.0.push(step, Stretch { earliest: time, latest: time, summary: sample.clone() });
-        let total = self.0.total().expect("it holds this record");
-        (total.earliest..total.latest, total.summary)
+        self.total().expect("it holds this record")
+    }
+
+    pub fn total(&self) -> Option<(Range<Time>, Summary)> {
+        self.0.total().map(|total| (total.earliest..total.latest, total.summary))
     }
 }

@@ -2,13 +2,14 @@ mod blocks;
 mod last;
 mod running;
 mod sessions;
+mod show;
 mod steps;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use brisa_record::{Record, RecordKey};
-use brisa_runtime::{Context, Declaration, Place, Result, Time, Upstream, Worker};
+use brisa_record::{OwnedValue, Record, RecordKey};
+use brisa_runtime::{Context, Declaration, Place, Result, Time, Upstream, View, Worker};
 use brisa_state::Strength;
 use indexmap::IndexMap;
 use running::{Emit, Kind, Running, Windows};
@@ -21,6 +22,8 @@ use crate::aggregate::{Aggregate, Aggregates};
 use crate::calendar::{Calendar, Period, Zone};
 use crate::doubts::doubt_times;
 use crate::keyed_rows::{KeyedRows, declare_rows};
+
+const USUAL_HISTORY: u64 = 60;
 
 /// Aggregates each key's records by time, by session, or over the last few.
 ///
@@ -86,7 +89,7 @@ impl Window {
                 Ok(Kind::Steps(Grid {
                     calendar: Calendar::new(every, self.timezone.as_ref()),
                     width: slots("over", width as u64)?,
-                    history: slots("history", self.history.unwrap_or(60))?,
+                    history: slots("history", self.history.unwrap_or(USUAL_HISTORY))?,
                     revises: self.revise != Some(false),
                 }))
             }
@@ -95,6 +98,22 @@ impl Window {
             (None, None, Some(0)) => refuse("last", "it must be at least 1"),
             (None, None, Some(count)) => slots("last", count).map(Kind::Last),
             _ => refuse("every", "set just one of `every`, `gap` and `last`"),
+        }
+    }
+
+    fn declare_state(&self, stage: &mut Declaration<Self>) {
+        let aggregates = self.fields.values().map(Aggregate::to_string);
+        stage.state_depends_on("fields", Vec::from_iter(aggregates).join(", "));
+        show::note_fields(stage, &self.fields);
+        match (self.every, self.gap) {
+            (Some(every), _) => {
+                Calendar::declare(stage, "every", every, self.timezone.as_ref());
+                stage.state_depends_on("history", self.history.unwrap_or(USUAL_HISTORY));
+                self.over.into_iter().for_each(|over| stage.state_depends_on("over", over));
+            }
+            (None, gap) => {
+                stage.state_depends_on(if gap.is_some() { "gap" } else { "last" }, "set")
+            }
         }
     }
 
@@ -147,7 +166,7 @@ impl Worker for Window {
                 }
             }
         }
-        self.every.into_iter().for_each(|every| Calendar::doubt(every, self.timezone.as_ref()));
+        self.declare_state(stage);
     }
 
     fn start(&mut self, place: &Place) -> Result {
@@ -198,5 +217,9 @@ impl Worker for Window {
             Windows::Sessions(sessions) => sessions.is_empty(),
             Windows::Last(_) => false,
         }
+    }
+
+    fn show(state: &Windows, view: &View) -> Option<OwnedValue> {
+        show::show(state, view)
     }
 }

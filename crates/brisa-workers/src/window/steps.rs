@@ -97,6 +97,10 @@ impl Steps {
         self.open.is_empty() && self.closed.is_none()
     }
 
+    pub(super) fn history(&self) -> impl Iterator<Item = (i64, &Summary)> {
+        self.closed.iter().flat_map(|closed| closed.ring.range(i64::MIN..i64::MAX))
+    }
+
     /// Adds to an open step. Gives whether that was empty.
     #[inline(always)]
     pub fn add(&mut self, step: i64, summary: &Summary) -> bool {

@@ -3,25 +3,29 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use brisa_input::is_standard_stream;
-use brisa_runtime::Outcome;
+use brisa_runtime::{Commit, FileMark, Outcome, OutputFile, Place, sync_name};
 
 pub(super) enum Destination {
     Stdout,
     /// A pipe or a device.
     Stream(File),
     /// An endless run's file, and how long it was before.
-    Appended(File, u64),
+    Appended(OutputFile, u64),
     Replacement(Replacement),
 }
 
-/// A file that takes another's name if it is committed, and is removed if not.
+/// A file that takes another's name if it is committed.
 pub(super) struct Replacement {
-    file: File,
-    /// `None` once committed.
-    partial: Option<PathBuf>,
+    file: Arc<File>,
+    partial: PathBuf,
     target: PathBuf,
+    /// A later run may go on with it.
+    is_durable: bool,
+    /// If not, it is removed when this is dropped.
+    is_kept: bool,
 }
 
 /// One fixed name, so that what a killed run leaves is reused and does not pile up.
@@ -30,18 +34,32 @@ pub(super) fn partial_path(path: &Path) -> PathBuf {
 }
 
 impl Destination {
-    pub fn open(path: &Path, finite: bool) -> io::Result<Self> {
+    /// What was written after `mark` is taken back.
+    pub fn open(path: &Path, mark: &FileMark, place: &Place) -> io::Result<Self> {
         if is_standard_stream(path) {
             Ok(Self::Stdout)
-        } else if is_a_stream(path) {
+        } else if OutputFile::is_stream(path) {
             File::options().append(true).open(path).map(Self::Stream)
-        } else if finite {
-            Replacement::begin(path).map(Self::Replacement)
+        } else if place.run_is_finite() {
+            Replacement::begin(path, mark, place.run_has_checkpoints()).map(Self::Replacement)
         } else {
-            let file = File::options().create(true).append(true).read(true).open(path)?;
-            let length = file.metadata()?.len();
-            Ok(Self::Appended(file, length))
+            let output = OutputFile::open(path, mark, place)?;
+            let length = output.file().metadata()?.len();
+            Ok(Self::Appended(output, length))
         }
+    }
+
+    pub fn is_a_stream(&self) -> bool {
+        matches!(self, Self::Stdout | Self::Stream(_))
+    }
+
+    /// Whether it is the marked file, with what that held.
+    pub fn goes_on_from(&self, mark: &FileMark) -> io::Result<bool> {
+        Ok(mark.length() > 0
+            && match self {
+                Self::Appended(output, _) => mark.is_within(output.file())?,
+                other => !other.is_a_stream(),
+            })
     }
 
     pub fn continues_a_file(&self) -> bool {
@@ -50,11 +68,11 @@ impl Destination {
 
     /// Otherwise the first new row would run into the last old one.
     pub fn end_last_line(&mut self) -> io::Result<()> {
-        let Self::Appended(file, 1..) = self else { return Ok(()) };
-        let mut last = [0];
+        let Self::Appended(output, 1..) = self else { return Ok(()) };
+        let (mut file, mut last) = (output.file(), [0]);
         file.seek(SeekFrom::End(-1))?;
         file.read_exact(&mut last)?;
-        if last == *b"\n" { Ok(()) } else { file.write_all(b"\n") }
+        if last == *b"\n" { Ok(()) } else { output.append(b"\n") }
     }
 
     pub fn check_whole_rows(&self, row_bytes: usize) -> io::Result<()> {
@@ -69,43 +87,69 @@ impl Destination {
     pub fn write(&mut self, rows: &[u8]) -> io::Result<()> {
         match self {
             Self::Stdout => io::stdout().write_all(rows).and_then(|()| io::stdout().flush()),
-            Self::Stream(file)
-            | Self::Appended(file, _)
-            | Self::Replacement(Replacement { file, .. }) => file.write_all(rows),
+            Self::Stream(file) => file.write_all(rows),
+            Self::Appended(output, _) => output.append(rows),
+            Self::Replacement(replacement) => (&*replacement.file).write_all(rows),
+        }
+    }
+
+    pub fn checkpoint(&mut self, commit: &mut Commit) -> io::Result<FileMark> {
+        match self {
+            Self::Stdout | Self::Stream(_) => Ok(FileMark::default()),
+            Self::Appended(output, _) => output.checkpoint(commit),
+            Self::Replacement(Replacement { file, partial, .. }) => {
+                commit.sync(file.clone(), partial);
+                FileMark::of(partial)
+            }
         }
     }
 
     pub fn close(self, outcome: Outcome) -> io::Result<()> {
-        match self {
-            Self::Replacement(replacement) if outcome == Outcome::Completed => replacement.commit(),
-            Self::Replacement(replacement) => {
+        match (self, outcome) {
+            (Self::Replacement(replacement), Outcome::Completed) => return replacement.commit(),
+            (Self::Replacement(mut replacement), Outcome::Reloaded) => replacement.is_kept = true,
+            (Self::Replacement(replacement), _) => {
                 let path = replacement.target.display();
                 tracing::warn!("{path} is left as it was, since the run did not complete");
-                Ok(())
             }
-            Self::Stdout | Self::Stream(_) | Self::Appended(..) => Ok(()),
+            (Self::Appended(output, _), _) => return output.close(),
+            (Self::Stdout | Self::Stream(_), _) => {}
         }
+        Ok(())
     }
 }
 
-/// A pipe or a device, or a name for an open descriptor, whose file is the shell's to manage.
-fn is_a_stream(path: &Path) -> bool {
-    let descriptors = ["/dev/stdout", "/dev/stderr", "/dev/fd"];
-    (path.exists() && !path.is_file()) || descriptors.iter().any(|name| path.starts_with(name))
-}
-
 impl Replacement {
-    fn begin(path: &Path) -> io::Result<Self> {
+    fn begin(path: &Path, mark: &FileMark, is_durable: bool) -> io::Result<Self> {
         // Through a symbolic link, it is the file behind it that is replaced.
         let target = path.canonicalize().unwrap_or_else(|_| path.to_owned());
-        let partial = partial_path(&target);
-        let file = File::options().create(true).append(true).open(&partial)?;
+        let (partial, old) = (partial_path(&target), fs::metadata(&target).ok());
+        // The run was killed just after it had put its output in place.
+        if mark.length() > 0
+            && !partial.exists()
+            && old.as_ref().is_some_and(|old| old.len() == mark.length())
+        {
+            fs::copy(&target, &partial)?;
+        }
+        let lost = || {
+            let partial = partial.display();
+            io::Error::other(format!(
+                "{partial} does not hold the rows up to the checkpoint; put it back, or start over with `--fresh`"
+            ))
+        };
+        if mark.length() > 0 && !partial.exists() {
+            return Err(lost());
+        }
+        let file = File::options().create(true).append(true).read(true).open(&partial)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(io::Error::other("another run is writing it"));
+        } else if !mark.is_within(&file)? {
+            return Err(lost());
         }
-        let replacement = Self { file, partial: Some(partial), target };
-        replacement.file.set_len(0)?;
-        if let Ok(old) = fs::metadata(&replacement.target) {
+        let replacement =
+            Self { file: file.into(), partial, target, is_durable, is_kept: is_durable };
+        replacement.file.set_len(mark.length())?;
+        if let Some(old) = old {
             replacement.file.set_permissions(old.permissions())?;
         }
         Ok(replacement)
@@ -113,19 +157,19 @@ impl Replacement {
 
     fn commit(mut self) -> io::Result<()> {
         // A power cut must not trade the old output for an empty file.
-        if self.target.exists() {
+        if self.is_durable || self.target.exists() {
             self.file.sync_data()?;
         }
-        fs::rename(self.partial.as_ref().expect("it commits once"), &self.target)?;
-        self.partial = None;
-        Ok(())
+        fs::rename(&self.partial, &self.target)?;
+        self.is_kept = true;
+        if self.is_durable { sync_name(&self.target) } else { Ok(()) }
     }
 }
 
 impl Drop for Replacement {
     fn drop(&mut self) {
-        if let Some(partial) = &self.partial {
-            let _ = fs::remove_file(partial);
+        if !self.is_kept {
+            let _ = fs::remove_file(&self.partial);
         }
     }
 }

@@ -2,21 +2,23 @@ mod columns;
 mod destination;
 mod encoder;
 
+use std::fs::File;
 use std::io::{self, Write as _};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use brisa_input::{Chunks, CsvOptions, Header, Source, is_standard_stream};
+use brisa_input::{Chunks, CsvOptions, Source, is_standard_stream};
 use brisa_nio::{Name, RecordEncoder};
 use brisa_record::Record;
 use brisa_record::csv::CellWriter;
-use brisa_runtime::{Declaration, Error, Items, Outcome, Place, Result, Sink};
+use brisa_runtime::{Commit, Declaration, Error, FileMark, Items, Outcome, Place, Result, Sink};
 use brisa_topology::list_fields;
 use columns::Columns;
 use destination::Destination;
 use encoder::{Encoder, RowEncoder};
 use flate2::write::GzEncoder;
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::format::{Delimiter, Format, check_columns};
 
@@ -47,11 +49,33 @@ pub(crate) struct Write {
     writing: Option<Writing>,
 }
 
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Position {
+    file: FileMark,
+    /// For CSV, once its header is out.
+    header: Option<Header>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Header {
+    names: Vec<String>,
+    delimiter: u8,
+}
+
+/// Whether this process has written to the stage's stream, so that a reload repeats no header there.
+#[derive(Default)]
+struct HasBegun(AtomicBool);
+
 struct Writing {
     encoder: Encoder,
     destination: Destination,
     buffer: Vec<u8>,
     is_gzipped: bool,
+    /// Gzip needs a member even for nothing.
+    is_blank: bool,
+    delimiter: u8,
+    /// Those that NIO's strings are added to.
+    repositories: Vec<PathBuf>,
     place: Place,
 }
 
@@ -62,12 +86,13 @@ impl Write {
         Ok((format, (format == Format::Nio).then(|| Name::parse(&self.path)).transpose()?))
     }
 
-    fn open(&self, place: &Place) -> io::Result<Writing> {
+    fn open(&self, position: &Position, place: &Place) -> io::Result<Writing> {
         let (format, name) = self.target()?;
         let path = name.as_ref().map_or(&self.path, |name| &name.path).clone();
         let is_gzipped =
             path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz"));
-        let mut destination = Destination::open(&path, place.run_is_finite())?;
+        let mut destination = Destination::open(&path, &position.file, place)?;
+        let goes_on = destination.goes_on_from(&position.file)?;
         match &name {
             _ if is_gzipped => {}
             Some(name) => destination.check_whole_rows(name.layout.row_bytes())?,
@@ -79,51 +104,51 @@ impl Write {
             .or((format == Format::Tsv).then_some(b'\t'));
         let has_columns = format.has_cells() || format == Format::Nio;
         let mut found = place.input_fields().filter(|_| has_columns).map(<[String]>::to_vec);
-        let old = if format.has_cells() && destination.continues_a_file() {
-            self.old_header(&path, delimiter, found.as_deref())?
-        } else {
-            None
+        let fits = |old: &Header| match &self.columns {
+            Some(columns) => *columns == old.names,
+            None => found.iter().flatten().all(|field| old.names.contains(field)),
         };
+        let has_begun = place.lasting(HasBegun::default).0.swap(true, Relaxed);
+        let old = match position.header.clone() {
+            _ if !format.has_cells() => None,
+            known if destination.is_a_stream() => known.filter(|known| has_begun && fits(known)),
+            Some(known) if goes_on => Some(known),
+            _ if destination.continues_a_file() => read_header(&path, delimiter)?,
+            _ => None,
+        };
+        if let Some(old) = old.as_ref().filter(|old| !fits(old)) {
+            return Err(io::Error::other(format!(
+                "the run adds to it, and the new rows do not fit its columns, {}",
+                list_fields(old.names.iter().map(String::as_str))
+            )));
+        }
         let needs_header = old.is_none();
         if let Some(old) = old {
-            (delimiter, found) = (Some(old.dialect.delimiter), Some(old.names));
+            (delimiter, found) = (Some(old.delimiter), Some(old.names));
         }
+        let delimiter = delimiter.unwrap_or(b',');
+        let repositories = name.iter().flat_map(Name::repositories).map(Path::to_owned).collect();
         let rows = match (format, name) {
             (_, Some(name)) => RowEncoder::Nio(RecordEncoder::new(&name)?, name),
             (Format::Text, _) => RowEncoder::Text,
             (Format::Jsonl, _) => RowEncoder::Jsonl,
-            _ => RowEncoder::Csv(CellWriter::new(
-                delimiter.unwrap_or(b','),
-                self.escape_formulas != Some(false),
-            )),
+            _ => RowEncoder::Csv(CellWriter::new(delimiter, self.escape_formulas != Some(false))),
         };
         let columns =
             self.columns.as_deref().map(Columns::chosen).or(found.as_deref().map(Columns::found));
         let (mut encoder, mut buffer) = (Encoder { rows, columns, needs_header }, Vec::new());
         encoder.begin(&mut buffer)?;
-        Ok(Writing { encoder, destination, buffer, is_gzipped, place: place.clone() })
-    }
-
-    /// That of a file which is being added to. The new rows must fit under it.
-    fn old_header(
-        &self,
-        path: &Path,
-        delimiter: Option<u8>,
-        fields: Option<&[String]>,
-    ) -> io::Result<Option<Header>> {
-        let header = Chunks::new(Source::open(path)?, None)?
-            .read_header(&CsvOptions { delimiter, ..CsvOptions::default() })?;
-        let fits = |old: &&Header| match &self.columns {
-            Some(columns) => *columns == old.names,
-            None => fields.into_iter().flatten().all(|field| old.names.contains(field)),
-        };
-        match header.as_ref().filter(|old| !fits(old)) {
-            None => Ok(header),
-            Some(old) => Err(io::Error::other(format!(
-                "an endless run adds to it, and the new rows do not fit its columns, {}",
-                list_fields(old.names.iter().map(String::as_str))
-            ))),
-        }
+        let (is_blank, place) = (!goes_on, place.clone());
+        Ok(Writing {
+            encoder,
+            destination,
+            buffer,
+            is_gzipped,
+            is_blank,
+            delimiter,
+            repositories,
+            place,
+        })
     }
 
     fn with_writing(&mut self, act: impl FnOnce(&mut Writing) -> io::Result<()>) -> Result {
@@ -138,8 +163,36 @@ impl Write {
     }
 }
 
+/// That of a file which is being added to.
+fn read_header(path: &Path, delimiter: Option<u8>) -> io::Result<Option<Header>> {
+    let options = CsvOptions { delimiter, ..CsvOptions::default() };
+    let header = Chunks::new(Source::open(path)?, None)?.read_header(&options)?;
+    Ok(header.map(|header| Header { names: header.names, delimiter: header.dialect.delimiter }))
+}
+
 impl Writing {
+    fn checkpoint(&mut self, commit: &mut Commit) -> io::Result<Position> {
+        if !self.buffer.is_empty() {
+            self.write_out()?;
+        }
+        for path in self.repositories.iter().filter(|path| path.exists()) {
+            commit.sync(File::options().append(true).open(path)?.into(), path);
+        }
+        let columns = self
+            .encoder
+            .columns
+            .as_ref()
+            .filter(|_| matches!(self.encoder.rows, RowEncoder::Csv(_)));
+        let names = columns.map(|columns| columns.names().map(String::from).collect());
+        let header = names.map(|names| Header { names, delimiter: self.delimiter });
+        Ok(Position { file: self.destination.checkpoint(commit)?, header })
+    }
+
     fn write_out(&mut self) -> io::Result<()> {
+        if self.buffer.is_empty() && !self.is_blank {
+            return Ok(());
+        }
+        self.is_blank = false;
         match &mut self.encoder.rows {
             RowEncoder::Csv(writer) => self.place.tally(
                 "cells that got a leading ' so as not to run as formulas",
@@ -162,7 +215,7 @@ impl Writing {
 
 impl Sink for Write {
     type In = Record;
-    type Position = ();
+    type Position = Position;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.single();
@@ -194,12 +247,12 @@ impl Sink for Write {
         }
     }
 
-    async fn start(&mut self, (): &mut (), place: &Place) -> Result {
-        self.writing = Some(self.open(place).map_err(|error| self.failure(error))?);
+    async fn start(&mut self, position: &mut Position, place: &Place) -> Result {
+        self.writing = Some(self.open(position, place).map_err(|error| self.failure(error))?);
         Ok(())
     }
 
-    async fn write(&mut self, records: &Items<'_, Record>, (): &mut ()) -> Result {
+    async fn write(&mut self, records: &Items<'_, Record>, _: &mut Position) -> Result {
         self.with_writing(|writing| {
             writing.encoder.encode(records, &mut writing.buffer, |index, reason| {
                 records.reject(index, reason)
@@ -219,9 +272,13 @@ impl Sink for Write {
         })
     }
 
+    async fn checkpoint(&mut self, position: &mut Position, commit: &mut Commit) -> Result {
+        self.with_writing(|writing| writing.checkpoint(commit).map(|now| *position = now))
+    }
+
     async fn close(&mut self, outcome: Outcome) -> Result {
-        // A header with no row under it is still held, and gzip needs a member even for nothing.
-        if outcome != Outcome::Failed {
+        // A header with no row under it is still held.
+        if !matches!(outcome, Outcome::Failed | Outcome::Reloaded) {
             self.with_writing(|writing| {
                 writing.write_out().or_else(|error| {
                     if error.kind() == io::ErrorKind::BrokenPipe { Ok(()) } else { Err(error) }

@@ -2,6 +2,8 @@
 
 mod nio;
 mod run;
+mod signals;
+mod state;
 mod summary;
 mod terminal;
 mod workers;
@@ -41,6 +43,8 @@ enum Command {
         /// The worker to describe
         name: Option<String>,
     },
+    /// Print saved state as JSON lines, whether its run is going or has stopped
+    State(state::Options),
     /// Tools for NIO files, whose rows are binary numbers and whose names tell the format
     #[command(subcommand, infer_subcommands = true, infer_long_args = true, after_help = nio::NAMES)]
     Nio(nio::Tool),
@@ -70,6 +74,7 @@ pub fn main(registry: Registry) -> ExitCode {
     let outcome = match Arguments::parse().command {
         Command::Run(options) => run::run(registry, options),
         Command::Check { file } => check(&registry, &file),
+        Command::State(options) => state::run(&registry, options),
         Command::Nio(tool) => nio::run(tool),
         Command::Graph { file } => graph(&registry, &file),
         Command::Workers { name } => {
@@ -94,10 +99,7 @@ impl From<Diagnostics> for Refusal {
 impl Refusal {
     fn report(self) -> Status {
         match self {
-            Self::Topology(diagnostics) if terminal::has_colour() => {
-                terminal::note(diagnostics.styled())
-            }
-            Self::Topology(diagnostics) => terminal::note(diagnostics),
+            Self::Topology(diagnostics) => terminal::note(terminal::render(&diagnostics)),
             Self::Usage(message) => terminal::note(format_args!("error: {message}")),
         }
         Status::Refused
@@ -115,7 +117,11 @@ fn graph(registry: &Registry, file: &Path) -> Result<Status, Refusal> {
 }
 
 fn print(text: &str) -> Status {
-    match io::stdout().write_all(text.as_bytes()) {
+    printed(io::stdout().write_all(text.as_bytes()))
+}
+
+fn printed(outcome: io::Result<()>) -> Status {
+    match outcome {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
             terminal::note(format_args!("error: cannot write to standard output: {error}"));
             Status::Failed

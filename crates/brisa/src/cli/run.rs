@@ -2,12 +2,14 @@
 
 use std::io::{self, IsTerminal};
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brisa_runtime::{Master, MasterError, Outcome, Registry, Report, Settings};
+use brisa_runtime::{Checkpoints, Master, MasterError, Outcome, Registry, Report, Settings};
 use brisa_topology::Topology;
+use tokio::sync::Notify;
 
+use super::signals::{Signal, Signals};
 use super::terminal::{self, Progress};
 use super::{Refusal, Status, summary};
 
@@ -17,6 +19,21 @@ const REDRAW_EVERY: Duration = Duration::from_millis(200);
 pub(super) struct Options {
     /// The topology file
     file: PathBuf,
+    /// Keep checkpoints in this folder, for finite input too [default: NAME.state beside NAME.toml, if the input is endless]
+    #[arg(long, value_name = "DIR")]
+    state: Option<PathBuf>,
+    /// Take no checkpoints, and restore none
+    #[arg(long, conflicts_with_all = ["state", "fresh", "discard", "checkpoint_every"])]
+    no_state: bool,
+    /// Start over. The old state is moved to old-1 within its folder
+    #[arg(long)]
+    fresh: bool,
+    /// Drop one stage's saved state, and keep the rest
+    #[arg(long, value_name = "STAGE", conflicts_with = "fresh")]
+    discard: Vec<String>,
+    /// The time from one checkpoint to the next [default: 5s]
+    #[arg(long, value_name = "DURATION", value_parser = interval)]
+    checkpoint_every: Option<Duration>,
     /// Where items that cannot be handled go [default: NAME.dead.jsonl beside NAME.toml]
     #[arg(long, value_name = "FILE")]
     dead_letters: Option<PathBuf>,
@@ -25,19 +42,51 @@ pub(super) struct Options {
     threads: Option<u16>,
 }
 
+fn interval(text: &str) -> Result<Duration, &'static str> {
+    let span = text
+        .parse::<jiff::Span>()
+        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
+    let duration = span.ok().and_then(|duration| duration.try_into().ok());
+    duration
+        .filter(|duration: &Duration| !duration.is_zero())
+        .ok_or("expected a duration such as 500ms, 5s or 1h")
+}
+
+impl Options {
+    fn settings(&self) -> Settings {
+        let (usual, threads) = (
+            Settings::default(),
+            self.threads.and_then(|threads| NonZeroUsize::new(threads.into())),
+        );
+        Settings {
+            threads: threads.unwrap_or(usual.threads),
+            dead_letters: self.dead_letters.clone(),
+            checkpoints: match &self.state {
+                Some(folder) => Checkpoints::Folder(folder.clone()),
+                None if self.no_state => Checkpoints::Off,
+                None => Checkpoints::IfEndless,
+            },
+            checkpoint_every: self.checkpoint_every.unwrap_or(usual.checkpoint_every),
+            fresh: self.fresh,
+            discard: self.discard.clone(),
+            ..usual
+        }
+    }
+}
+
 pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusal> {
     let topology = Topology::load(&options.file)?;
-    let mut settings = Settings { dead_letters: options.dead_letters, ..Settings::default() };
-    let threads = options.threads.and_then(|threads| NonZeroUsize::new(threads.into()));
-    settings.threads = threads.unwrap_or(settings.threads);
-
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
-        runtime.and_then(|runtime| runtime.block_on(supervise(registry, settings, topology)));
+        runtime.and_then(|runtime| runtime.block_on(supervise(registry, &options, topology)));
     let report = match outcome {
         Ok(Ok(report)) => report,
         Ok(Err(MasterError::Failed(report))) => *report,
         Ok(Err(MasterError::Refused(diagnostics))) => return Err(diagnostics.into()),
+        Ok(Err(MasterError::Storage(message))) => {
+            terminal::note(format_args!("error: {message}"));
+            return Ok(Status::Failed);
+        }
         Ok(Err(other)) => return Err(Refusal::Usage(other.to_string())),
         Err(error) => {
             terminal::note(format_args!("error: cannot start: {error}"));
@@ -50,7 +99,7 @@ pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusa
 
 async fn supervise(
     registry: Registry,
-    settings: Settings,
+    options: &Options,
     topology: Topology,
 ) -> io::Result<Result<Report, MasterError>> {
     // Rows on the same terminal show progress well enough, and a bar would garble them.
@@ -58,27 +107,74 @@ async fn supervise(
     let progress = Progress::new(io::stdout().is_terminal() && prints());
     progress.install_logger();
     let mut signals = Signals::listen()?;
-    let mut master = Master::start_with(registry, settings)?;
+    let mut master = Master::start_with(registry, options.settings())?;
     if let Err(refusal) = master.load(topology) {
         return Ok(Err(refusal));
     }
-    let mut stopping = false;
-    loop {
-        tokio::select! {
-            () = master.ended() => break,
-            () = tokio::time::sleep(REDRAW_EVERY), if progress.is_shown() => progress.show(&master.report()),
-            () = signals.next() => {
-                progress.clear();
-                if std::mem::replace(&mut stopping, true) {
-                    std::process::exit(Status::Interrupted as i32);
-                }
-                master.request_stop();
-                terminal::note("stopping; a second signal exits at once");
+    let first = master.report();
+    match &first.checkpoints {
+        Some(checkpoints) if checkpoints.was_completed => terminal::note(format_args!(
+            "this run has completed already, by {}; `--fresh` runs it again",
+            checkpoints.place
+        )),
+        Some(checkpoints) => checkpoints.restored_from.into_iter().for_each(|taken_at| {
+            terminal::note(format_args!(
+                "going on from the checkpoint of {taken_at} in {}",
+                checkpoints.place
+            ));
+        }),
+        None if options.checkpoint_every.is_some() => {
+            terminal::note("warning: finite input takes checkpoints only with `--state`");
+        }
+        None => {}
+    }
+    let (mut stopping, wants_reload) = (false, Notify::new());
+    let reloads = async {
+        loop {
+            wants_reload.notified().await;
+            progress.note(reload(&master, &options.file).await);
+        }
+    };
+    let watch = async {
+        loop {
+            tokio::select! {
+                () = master.ended() => break,
+                () = tokio::time::sleep(REDRAW_EVERY), if progress.is_shown() => progress.show(&first, &master.report()),
+                signal = signals.next() => match signal {
+                    Signal::Reload => wants_reload.notify_one(),
+                    Signal::Stop => {
+                        progress.clear();
+                        if std::mem::replace(&mut stopping, true) {
+                            std::process::exit(Status::Interrupted as i32);
+                        }
+                        master.request_stop();
+                        terminal::note("stopping; a second signal exits at once");
+                    }
+                },
             }
         }
+    };
+    tokio::select! {
+        biased;
+        () = watch => {}
+        never = reloads => never,
     }
     progress.clear();
     Ok(master.join().await)
+}
+
+/// Gives what to tell the user.
+async fn reload(master: &Master, file: &Path) -> String {
+    let outcome = match Topology::load(file) {
+        Ok(topology) => master.reload(topology).await,
+        Err(diagnostics) => Err(MasterError::Refused(diagnostics)),
+    };
+    let reason = match outcome {
+        Ok(()) => return format!("reloaded {}", file.display()),
+        Err(MasterError::Refused(diagnostics)) => terminal::render(&diagnostics),
+        Err(other) => format!("error: {other}"),
+    };
+    format!("{reason}\n{} was not reloaded; the running topology goes on", file.display())
 }
 
 fn status(report: &Report) -> Status {
@@ -86,40 +182,6 @@ fn status(report: &Report) -> Status {
         Some(Outcome::Completed) if report.dead_letters() > 0 => Status::DeadLetters,
         Some(Outcome::Completed | Outcome::Stopped | Outcome::OutputClosed) => Status::Success,
         Some(Outcome::Interrupted) => Status::Interrupted,
-        Some(Outcome::Failed) | None => Status::Failed,
-    }
-}
-
-/// SIGINT and SIGTERM.
-#[cfg(unix)]
-struct Signals([tokio::signal::unix::Signal; 2]);
-
-#[cfg(unix)]
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
-    }
-
-    async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
-        tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
-        }
-    }
-}
-
-#[cfg(windows)]
-struct Signals(tokio::signal::windows::CtrlC);
-
-#[cfg(windows)]
-impl Signals {
-    fn listen() -> io::Result<Self> {
-        tokio::signal::windows::ctrl_c().map(Self)
-    }
-
-    async fn next(&mut self) {
-        self.0.recv().await;
+        Some(Outcome::Failed | Outcome::Reloaded) | None => Status::Failed,
     }
 }

@@ -1,6 +1,6 @@
 //! The table that closes a run.
 
-use brisa_runtime::{Report, StageReport};
+use brisa_runtime::{CheckpointReport, Report, StageReport};
 use brisa_topology::Kind;
 use indicatif::HumanCount;
 
@@ -23,6 +23,9 @@ pub(super) fn render(report: &Report) -> String {
     }));
     if let Some(outcome) = report.outcome {
         lines.push(format!("{outcome} after {:.2?}", report.elapsed));
+    }
+    if let Some(CheckpointReport { place, last_at: Some(last_at), .. }) = &report.checkpoints {
+        lines.push(format!("state: in {place}, as of {last_at}"));
     }
     for StageReport { name, tallies, unseen_fields, .. } in &report.stages {
         lines.extend(

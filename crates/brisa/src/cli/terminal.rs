@@ -4,13 +4,17 @@ use std::fmt::Display;
 use std::io::{self, IsTerminal, Write};
 
 use brisa_runtime::Report;
-use brisa_topology::Kind;
+use brisa_topology::{Diagnostics, Kind};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
-pub(super) fn has_colour() -> bool {
+fn has_colour() -> bool {
     io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
+}
+
+pub(super) fn render(diagnostics: &Diagnostics) -> String {
+    if has_colour() { diagnostics.styled().to_string() } else { diagnostics.to_string() }
 }
 
 /// Unlike `eprintln!`, this does not panic if standard error is closed.
@@ -47,10 +51,20 @@ impl Progress {
             .try_init();
     }
 
-    pub fn show(&self, report: &Report) {
-        let generators = report.stages.iter().filter(|stage| stage.kind == Kind::Generating);
-        let items: u64 = generators.map(|stage| stage.emitted).sum();
-        let rate = HumanCount((items as f64 / report.elapsed.as_secs_f64()) as u64);
+    pub fn note(&self, text: impl Display) {
+        self.0.suspend(|| note(text));
+    }
+
+    /// `first` has the counts from before a restore.
+    pub fn show(&self, first: &Report, report: &Report) {
+        let brought = |report: &Report| -> u64 {
+            let generators = report.stages.iter().filter(|stage| stage.kind == Kind::Generating);
+            generators.map(|stage| stage.emitted).sum()
+        };
+        let items = brought(report);
+        let rate = HumanCount(
+            (items.saturating_sub(brought(first)) as f64 / report.elapsed.as_secs_f64()) as u64,
+        );
         let mut message = format!("{} items, {rate} a second", HumanCount(items));
         if report.dead_letters() > 0 {
             message += &format!(", {} dead letters", HumanCount(report.dead_letters()));

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use brisa_topology::{Edge, Kind};
 
 use super::{Lending, Wiring};
-use crate::api::{MergingStage, PureStage, StagesAhead};
+use crate::api::{MergingStage, PureStage, StagesAhead, Time};
 use crate::define::Build;
 use crate::flow::AnyOutlet;
 
@@ -22,11 +22,11 @@ impl Wiring<'_> {
         let mut from = generator;
         while let Some(edge) = self.sole_edge(from) {
             let (node, target) = (&nodes[edge.to], &self.targets[edge.to]);
-            let Build::Worker(build, _) = &node.resolved.build else { break };
+            let Build::Worker(build, ..) = &node.resolved.build else { break };
             let own = target.slots[0].clone();
-            if let Some(combining) =
-                self.combining(edge).filter(|_| !nodes[generator].upstream.can_be_late)
-            {
+            let can_be_late =
+                nodes[generator].upstream.can_be_late || own.first_watermark > Time::MIN;
+            if let Some(combining) = self.combining(edge).filter(|_| !can_be_late) {
                 let (parts, input) = (&combining.parts, node.resolved.inputs.len());
                 outlet =
                     Some(parts.outlet(

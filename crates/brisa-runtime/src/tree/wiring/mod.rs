@@ -2,7 +2,6 @@
 
 mod head_start;
 
-use std::any::Any;
 use std::sync::Arc;
 
 use brisa_record::Field;
@@ -10,26 +9,29 @@ use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 
 use super::peers::introduce_peers;
 use super::{Board, Stage, Unit};
-use crate::api::Place;
-use crate::define::{Build, Combining, Plan, Port, Wire};
-use crate::flow::{Audit, Inbox, Lender, Link, Outlets};
+use crate::api::{Place, Time, Whole};
+use crate::checkpoint::Layout;
+use crate::define::{Build, Combining, NamedPort, Plan, Port, Wire};
+use crate::flow::{Audit, Inbox, Lender, Link, Outlets, Sorter};
 use crate::machine::PASSED_ON;
 use crate::state::Hashing;
-use crate::tasks::{Meter, Slot, Task, WorkerTask};
+use crate::tasks::{Meter, Outbox, Slot, Task, WorkerTask};
 
 /// A lent turn runs inside its sender's, so a chain of them is cut here to bound the stack.
 const LONGEST_LENDING_CHAIN: usize = 32;
 /// A blocking dynamic stage gets this many threads for each data thread.
 const BLOCKING_HOSTS: usize = 8;
 
+/// `watermarks` has the one that each stage starts from.
 pub(crate) fn wire(
     graph: &Graph<Plan>,
     board: &Arc<Board>,
-    threads: usize,
-    finite: bool,
+    whole: &Arc<Whole>,
+    watermarks: &[Time],
 ) -> Vec<Stage> {
-    let mut wiring = Wiring { graph, board, threads, targets: Vec::new() };
-    let mut place = Place { finite, threads, ..Place::default() };
+    let mut wiring =
+        Wiring { graph, board, watermarks, threads: whole.threads, targets: Vec::new() };
+    let mut place = Place { whole: whole.clone(), ..Place::default() };
     for index in 0..graph.nodes.len() {
         wiring.add_slots(index, &mut place);
     }
@@ -41,23 +43,35 @@ pub(crate) fn wire(
         graph,
         &Vec::from_iter(wiring.targets.iter().map(|target| &target.slots[0].place)),
     );
-    let stages = graph.nodes.iter().zip(wiring.targets).map(|(node, target)| Stage {
-        name: node.name.clone(),
-        kind: node.kind,
-        worker: node.worker.clone(),
-        count: node.count,
-        restart_limit: node.restart_limit,
-        is_sink: matches!(node.resolved.build, Build::Sink(_)),
-        fused: target.lending == Lending::Fused,
-        combiners: target.combiners,
-        workers: target.workers,
-    });
+    let stages =
+        graph.nodes.iter().zip(wiring.targets).enumerate().map(|(index, (node, target))| Stage {
+            name: node.name.clone(),
+            kind: node.kind,
+            layout: Layout::of(node),
+            inputs: inputs_of(node),
+            hashing: target.hashing,
+            is_fed_by_key: graph
+                .edges
+                .iter()
+                .any(|edge| edge.to == index && edge.routing.is_keyed()),
+            count: node.count,
+            restart_limit: node.restart_limit,
+            is_sink: matches!(node.resolved.build, Build::Sink(_)),
+            fused: target.lending == Lending::Fused,
+            combiners: target.combiners,
+            workers: target.workers,
+        });
     stages.collect()
+}
+
+fn inputs_of(node: &Node<Plan>) -> Arc<[NamedPort]> {
+    node.resolved.inputs.iter().map(|(name, port)| (*name, port.boxed())).collect()
 }
 
 struct Wiring<'a> {
     graph: &'a Graph<Plan>,
     board: &'a Arc<Board>,
+    watermarks: &'a [Time],
     threads: usize,
     targets: Vec<Target>,
 }
@@ -105,16 +119,11 @@ impl Wiring<'_> {
         let span = tracing::error_span!(parent: None, "stage", name = %node.name);
         let needed = node.key.iter().chain(node.signature.needs.iter().map(|(_, field)| field));
         let wanted = node.signature.wants.iter().map(|(_, field)| field);
-        let audit = Arc::new(Audit::new(needed, wanted, !place.finite));
-        let slots = (0..place.count).map(|index| {
+        let audit = Arc::new(Audit::new(needed, wanted, !place.whole.finite));
+        let slots = (0..place.count).map(|worker| {
             place.ordinal += u32::from(node.kind == Kind::Generating);
-            self.slot(
-                Place { index, ..place.clone() },
-                place.count,
-                span.clone(),
-                audit.clone(),
-                node,
-            )
+            let own = Place { index: worker, ..place.clone() };
+            self.slot(own, place.count, span.clone(), audit.clone(), index)
         });
         let slots = slots.collect();
         let incoming: Vec<_> = self.graph.edges.iter().filter(|edge| edge.to == index).collect();
@@ -139,9 +148,11 @@ impl Wiring<'_> {
         peers: usize,
         span: tracing::Span,
         audit: Arc<Audit>,
-        node: &Node<Plan>,
+        stage: usize,
     ) -> Arc<Slot> {
+        let (node, first_watermark) = (&self.graph.nodes[stage], self.watermarks[stage]);
         let plan = &node.resolved;
+        let has_outbox = node.signature.has_outbox && place.whole.has_checkpoints;
         self.board.add_worker();
         let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
         let computes = matches!(plan.build, Build::Worker(..)) && !plan.blocking;
@@ -154,9 +165,9 @@ impl Wiring<'_> {
             audit,
             board,
             span,
-            ordered: node
-                .ordered
-                .then(|| plan.inputs.iter().map(|(_, port)| port.boxed()).collect()),
+            sorter: node.ordered.then(|| Sorter::new(inputs_of(node), first_watermark).into()),
+            outbox: has_outbox.then(|| Outbox::new(plan.inputs[0].1.boxed())),
+            first_watermark,
             blocking: plan.blocking,
             pauses_at: plan.pauses_at,
         })
@@ -195,7 +206,7 @@ impl Wiring<'_> {
                 Build::Generator(build) | Build::Call(build) | Build::Sink(build) => {
                     build(slot.clone(), outlets)
                 }
-                Build::Worker(build, _) => {
+                Build::Worker(build, ..) => {
                     let machine = build(slot.place.clone(), target.hashing.clone());
                     WorkerTask::new(machine, slot.clone(), outlets)
                 }
@@ -243,7 +254,7 @@ impl Wiring<'_> {
             target.senders,
             owner.span.clone(),
             owner.audit.clone(),
-            &self.graph.nodes[edge.to],
+            edge.to,
         );
         let onward = |name, port: &dyn Port, input| {
             port.outlet(name, vec![target.direct(port, edge.routing, input, &slot, sender)])
@@ -264,7 +275,7 @@ impl<'a> Wiring<'a> {
     /// Parts can be merged only where it is clear whose state they belong to.
     fn combining(&self, edge: &Edge) -> Option<&'a Combining> {
         let node = &self.graph.nodes[edge.to];
-        let Build::Worker(_, Some(combining)) = &node.resolved.build else { return None };
+        let Build::Worker(_, Some(combining), _) = &node.resolved.build else { return None };
         let has_one_owner = node.signature.scope == Scope::PerKey || node.count == Count::Fixed(1);
         let applies = edge.input == 0
             && edge.routing != Routing::All
@@ -293,6 +304,5 @@ impl Target {
 }
 
 fn lender(target: &Unit, sender: &Arc<Slot>) -> Lender {
-    let task = (target.task.clone() as Arc<dyn Any + Send + Sync>).downcast::<WorkerTask>();
-    task.expect("only workers are lent to").lender(target.slot.clone(), sender.clone())
+    target.worker().expect("only workers are lent to").lender(target.slot.clone(), sender.clone())
 }

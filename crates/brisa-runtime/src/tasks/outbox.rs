@@ -1,0 +1,130 @@
+//! Where a sink's items wait for a checkpoint, and then for their destination.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use tokio::sync::Notify;
+
+use crate::api::ItemId;
+use crate::define::Port;
+use crate::flow::{AnyBatch, Stamp};
+
+/// With this much, it takes more only during a drain.
+const MOST_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct SavedBatch {
+    first_id: ItemId,
+    stamps: Vec<Stamp>,
+    items: Bytes,
+}
+
+impl SavedBatch {
+    pub fn len(&self) -> usize {
+        self.stamps.len()
+    }
+}
+
+struct Waiting {
+    first_id: ItemId,
+    batch: Arc<dyn AnyBatch>,
+    bytes: usize,
+    /// Set once a checkpoint has taken it.
+    saved: Option<SavedBatch>,
+}
+
+#[derive(Default)]
+struct Queue {
+    batches: VecDeque<Waiting>,
+    bytes: usize,
+    /// How many batches have left, and how many a checkpoint that counts has held, those included.
+    delivered: u64,
+    released: u64,
+}
+
+pub(crate) struct Outbox {
+    port: Box<dyn Port>,
+    queue: Mutex<Queue>,
+    released: Notify,
+}
+
+impl Outbox {
+    pub fn new(port: Box<dyn Port>) -> Self {
+        Self { port, queue: Mutex::default(), released: Notify::new() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.queue.lock().batches.is_empty()
+    }
+
+    pub fn is_full(&self) -> bool {
+        self.queue.lock().bytes >= MOST_BYTES
+    }
+
+    /// Whether it is full of items that wait only for their destination, so a drain would just add to them.
+    pub fn is_congested(&self) -> bool {
+        let queue = self.queue.lock();
+        let released = queue.batches.iter().take((queue.released - queue.delivered) as usize);
+        released.map(|waiting| waiting.bytes).sum::<usize>() >= MOST_BYTES
+    }
+
+    pub(super) fn push(&self, first_id: ItemId, batch: Arc<dyn AnyBatch>) {
+        let (mut queue, bytes) = (self.queue.lock(), batch.bytes() + size_of::<Waiting>());
+        queue.bytes += bytes;
+        queue.batches.push_back(Waiting { first_id, batch, bytes, saved: None });
+    }
+
+    /// Gives what it holds, and the number to [`release`](Self::release) once the checkpoint counts.
+    pub(super) fn save(&self) -> Result<(Vec<SavedBatch>, u64), String> {
+        let mut queue = self.queue.lock();
+        for Waiting { first_id, batch, saved, .. } in
+            queue.batches.iter_mut().filter(|waiting| waiting.saved.is_none())
+        {
+            let indexes = Vec::from_iter(0..batch.len());
+            let stamps = indexes.iter().map(|&index| batch.stamp(index)).collect();
+            *saved = Some(SavedBatch {
+                first_id: *first_id,
+                stamps,
+                items: self.port.save(&**batch, &indexes)?.into(),
+            });
+        }
+        let saved = queue.batches.iter().filter_map(|waiting| waiting.saved.clone()).collect();
+        Ok((saved, queue.delivered + queue.batches.len() as u64))
+    }
+
+    pub(super) fn restore(&self, saved: Vec<SavedBatch>) -> Result<(), String> {
+        for SavedBatch { first_id, stamps, items } in saved {
+            self.push(first_id, self.port.restore(&items, stamps)?);
+        }
+        Ok(())
+    }
+
+    pub(super) fn release(&self, up_to: u64) {
+        self.queue.lock().released = up_to;
+        self.released.notify_one();
+    }
+
+    /// Waits for the first batch to be released. It stays until [`pop`](Self::pop).
+    pub(super) async fn first(&self) -> (ItemId, Arc<dyn AnyBatch>) {
+        loop {
+            {
+                let queue = self.queue.lock();
+                if let Some(first) =
+                    queue.batches.front().filter(|_| queue.delivered < queue.released)
+                {
+                    return (first.first_id, first.batch.clone());
+                }
+            }
+            self.released.notified().await;
+        }
+    }
+
+    pub(super) fn pop(&self) {
+        let mut queue = self.queue.lock();
+        queue.bytes -= queue.batches.pop_front().expect("`first` has given it").bytes;
+        queue.delivered += 1;
+    }
+}

@@ -1,0 +1,135 @@
+//! Makes a run of a checked topology, from a checkpoint if there is one.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use brisa_topology::Graph;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{Board, Run, wire};
+use crate::api::{Lasting, Time, Whole};
+use crate::checkpoint::{Manifest, SavedStage, match_stages, restore};
+use crate::dead_letters::DeadLetters;
+use crate::define::Plan;
+use crate::embed::Tap;
+use crate::report::CheckpointReport;
+
+/// A topology that has passed its check.
+pub(crate) struct Blueprint {
+    pub graph: Graph<Plan>,
+    pub dead_letters: PathBuf,
+    /// The last resort for dead letters may be another master's too, so it is only ever added to.
+    pub owns_dead_letters: bool,
+}
+
+impl Blueprint {
+    pub fn is_finite(&self) -> bool {
+        self.graph.nodes.iter().all(|node| !node.upstream.is_endless)
+    }
+}
+
+/// What a master's runs have in common, from one reload to the next.
+pub(crate) struct Launcher {
+    pub threads: usize,
+    pub shutdown_deadline: Duration,
+    pub taps: Arc<[Tap]>,
+    pub lasting: Arc<Lasting>,
+    pub folder: Option<PathBuf>,
+    pub checkpoints: Option<Arc<Mutex<CheckpointReport>>>,
+    pub began: Instant,
+}
+
+pub(crate) struct Prepared {
+    pub run: Arc<Run>,
+    /// The stages whose logs its first checkpoint can go on from.
+    pub inherits: Vec<String>,
+}
+
+impl Launcher {
+    /// It touches no file, so a refusal leaves all as it was.
+    pub fn prepare(
+        &self,
+        blueprint: &Blueprint,
+        saved: Option<&Manifest>,
+        is_reload: bool,
+    ) -> Result<Prepared, String> {
+        let (graph, finite) = (&blueprint.graph, blueprint.is_finite());
+        let stages = match saved {
+            Some(saved) if saved.is_finite != finite => {
+                let [was, now] = [saved.is_finite, finite]
+                    .map(|finite| if finite { "finite" } else { "endless" });
+                let way_out = if self.checkpoints.is_some() {
+                    "start over with `--fresh`"
+                } else {
+                    "restart the run"
+                };
+                return Err(format!(
+                    "{} does not fit the topology: the run was {was} and is now {now}\n  help: undo that, or {way_out}",
+                    self.state_name()
+                ));
+            }
+            Some(saved) => match_stages(graph, saved).map_err(|misfits| self.refusal(&misfits))?,
+            None => vec![None; graph.nodes.len()],
+        };
+        let whole = Arc::new(Whole {
+            finite,
+            threads: self.threads,
+            has_checkpoints: self.checkpoints.is_some(),
+            folder: self.folder.clone(),
+            source_names: saved.map(|saved| saved.source_names.clone()).unwrap_or_default().into(),
+            lasting: self.lasting.clone(),
+        });
+        let has_letters =
+            saved.iter().flat_map(|saved| &saved.stages).any(|stage| stage.dead_letters > 0);
+        let board = Arc::new(Board::new(DeadLetters::new(
+            blueprint.dead_letters.clone(),
+            finite && blueprint.owns_dead_letters && !has_letters,
+            saved.map(|saved| saved.dead_letters.clone()).unwrap_or_default(),
+            &whole,
+        )));
+        let watermarks = graph.nodes.iter().zip(&stages).map(|(node, saved)| {
+            let applies = |saved: &&SavedStage| node.upstream.can_be_late || saved.held_items > 0;
+            saved.filter(applies).map_or(Time::MIN, SavedStage::watermark)
+        });
+        let run = Run {
+            stages: wire(graph, &board, &whole, &Vec::from_iter(watermarks))
+                .into_iter()
+                .map(Arc::new)
+                .collect(),
+            board,
+            taps: self.taps.clone(),
+            whole,
+            checkpoints: self.checkpoints.clone(),
+            shutdown_deadline: self.shutdown_deadline,
+            began: self.began,
+            draining: tokio::sync::Mutex::default(),
+        };
+        let inherits =
+            restore(&run, graph, &stages, is_reload).map_err(|misfit| self.refusal(&[misfit]))?;
+        Ok(Prepared {
+            run: Arc::new(run),
+            inherits: inherits.into_iter().map(String::from).collect(),
+        })
+    }
+
+    fn state_name(&self) -> String {
+        let place = self.checkpoints.as_ref().map(|report| report.lock().place.clone());
+        place.map_or("the running state".to_owned(), |place| format!("the state in {place}"))
+    }
+
+    fn refusal(&self, misfits: &[(&str, String)]) -> String {
+        let mut message = format!("{} does not fit the topology", self.state_name());
+        message
+            .extend(misfits.iter().map(|(stage, misfit)| format!("\n  stage `{stage}`: {misfit}")));
+        let options =
+            Vec::from_iter(misfits.iter().map(|(stage, _)| format!("--discard {stage}"))).join(" ");
+        match self.checkpoints {
+            Some(_) => format!(
+                "{message}\n  help: undo that; or start once with `{options}` to drop what is named here, or with `--fresh` to start over"
+            ),
+            None => format!("{message}\n  help: undo that, or restart the run"),
+        }
+    }
+}

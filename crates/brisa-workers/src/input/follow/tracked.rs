@@ -1,0 +1,239 @@
+//! One followed file: how far it has been cut, and when it is finished.
+
+use std::fs::Metadata;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant, SystemTime};
+
+use brisa_input::{Chunk, Growing, Identity, Span};
+use brisa_runtime::Place;
+
+use super::Followed;
+use crate::input::cutter::{Begun, Cutter, FileNote};
+use crate::input::{Input, Job};
+
+/// A file that has lost its name and been still for this long has its last line read, ended or not.
+const FINISHED_AFTER: Duration = Duration::from_secs(5);
+/// It is watched for this long, since its writer may be slow to move on.
+const DROPPED_AFTER: Duration = Duration::from_secs(30);
+
+/// A length, and when the file was last written.
+type Stamp = (u64, Option<SystemTime>);
+
+fn stamp(metadata: &Metadata) -> Stamp {
+    (metadata.len(), metadata.modified().ok())
+}
+
+pub(super) enum Progress {
+    /// If that `is_final`, a last line without its end counts too.
+    Read {
+        is_final: bool,
+    },
+    Rest,
+    Done,
+}
+
+pub(super) struct Tracked {
+    number: u64,
+    /// Its bookmark is the checkpoint's, until the cutter has been made from that.
+    pub saved: Followed,
+    /// Where it was last seen.
+    pub path: Option<PathBuf>,
+    handle: Option<Growing>,
+    cutter: Option<Cutter>,
+    /// Whether the cutter reads from the handle.
+    is_attached: bool,
+    /// That of the last chunk.
+    pub span: Option<Span>,
+    /// What this pass reads up to, and whether that is final.
+    goal: (Stamp, bool),
+    /// The same for the last pass that read it, and when that saw it change.
+    done: Option<(Stamp, bool)>,
+    changed_at: Instant,
+    was_replaced: bool,
+    /// Its name no longer leads to it.
+    pub has_left: bool,
+    /// It does not hold the last chunk any more.
+    pub is_lost: bool,
+    /// This pass is its last.
+    pub is_over: bool,
+}
+
+/// Opens a file at its top, or just after `span` with that chunk. `None` means that it has no header, or does not
+/// hold that chunk.
+pub(super) fn attach(
+    input: &Input,
+    handle: &Growing,
+    name: &Path,
+    span: Option<&Span>,
+) -> io::Result<Option<(Begun, Option<Chunk>)>> {
+    let Some(mut begun) = input.begin(input.decode(handle.source_at(0), name)?, name, None)? else {
+        return Ok(None);
+    };
+    let Some(span) = span else { return Ok(Some((begun, None))) };
+    let chunk = begun.chunks.resume(span, Some(&|offset| Ok(handle.source_at(offset))))?;
+    Ok(chunk.map(|chunk| (begun, Some(chunk))))
+}
+
+impl Tracked {
+    pub fn new(number: u64, saved: Followed) -> Self {
+        Self {
+            number,
+            span: saved.bookmark.as_ref().map(|bookmark| bookmark.span),
+            saved,
+            path: None,
+            handle: None,
+            cutter: None,
+            is_attached: false,
+            goal: ((0, None), false),
+            done: None,
+            changed_at: Instant::now(),
+            was_replaced: false,
+            has_left: false,
+            is_lost: false,
+            is_over: false,
+        }
+    }
+
+    pub fn is_open(&self) -> bool {
+        self.handle.is_some()
+    }
+
+    /// Whether this process has read any of it.
+    pub fn was_read(&self) -> bool {
+        self.cutter.is_some()
+    }
+
+    pub fn open_metadata(&self) -> io::Result<Option<Metadata>> {
+        self.handle.as_ref().map(Growing::metadata).transpose()
+    }
+
+    pub fn is_rewritten(&self) -> io::Result<bool> {
+        self.handle.as_ref().map_or(Ok(false), Growing::is_rewritten)
+    }
+
+    pub fn has_changed(&self, metadata: &Metadata) -> bool {
+        self.done.is_none_or(|(done, _)| done != stamp(metadata))
+    }
+
+    /// Gives its metadata, if it is still where it was last seen.
+    pub fn hold_open(&mut self) -> io::Result<Option<Metadata>> {
+        if let (None, Some(path)) = (&self.handle, &self.path) {
+            match Growing::open(path) {
+                Ok(handle) if Identity::of(&handle.metadata()?) == self.saved.identity => {
+                    self.handle = Some(handle)
+                }
+                Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+        }
+        self.open_metadata()
+    }
+
+    pub fn close(&mut self) {
+        self.detach();
+        self.handle = None;
+    }
+
+    fn detach(&mut self) {
+        self.is_attached = false;
+        self.cutter.iter_mut().for_each(Cutter::close);
+    }
+
+    /// Goes on in another file, which holds all that this one did.
+    pub fn move_to(&mut self, path: PathBuf, metadata: &Metadata) {
+        self.close();
+        self.has_left = path != Path::new(&self.saved.name);
+        (self.path, self.saved.identity) = (Some(path), Identity::of(metadata));
+        (self.done, self.is_lost) = (None, false);
+        self.plan(metadata, self.has_left);
+    }
+
+    /// Makes this pass its last, which gives only the half-written line that is in hand.
+    pub fn give_up(&mut self) {
+        (self.goal, self.is_over, self.is_lost) = (((0, None), true), true, false);
+    }
+
+    pub fn next_move(
+        &mut self,
+        metadata: &Metadata,
+        is_matched: bool,
+        is_replaced: bool,
+    ) -> Progress {
+        let (has_changed, still_for) = (self.has_changed(metadata), self.changed_at.elapsed());
+        let is_finished = self.done.is_some_and(|(_, is_final)| is_final);
+        if is_replaced && !self.was_replaced {
+            Progress::Read { is_final: true }
+        } else if has_changed {
+            Progress::Read { is_final: false }
+        } else if !is_finished && (is_replaced || !is_matched) && still_for >= FINISHED_AFTER {
+            Progress::Read { is_final: true }
+        } else if !is_matched && still_for >= DROPPED_AFTER {
+            Progress::Done
+        } else {
+            if is_replaced && still_for >= DROPPED_AFTER {
+                self.close();
+            }
+            Progress::Rest
+        }
+    }
+
+    pub fn plan(&mut self, metadata: &Metadata, is_final: bool) {
+        if self.has_changed(metadata) {
+            self.changed_at = Instant::now();
+        }
+        self.goal = (stamp(metadata), is_final);
+    }
+
+    /// `None` once this pass is done with it.
+    pub fn next_job(&mut self, input: &Input, place: &Place) -> io::Result<Option<Job>> {
+        let ((length, _), is_final) = self.goal;
+        if !self.is_attached && (self.is_over || self.hold_open()?.is_none()) {
+            return Ok(None);
+        }
+        self.handle.iter().for_each(|handle| handle.allow(length, is_final));
+        let is_attached = self.is_attached || self.attach(input, place)?;
+        if let Some(job) = self.cutter.as_mut().filter(|_| is_attached).and_then(Cutter::next_job) {
+            (self.span, self.saved.bookmark) = (job.span().or(self.span), None);
+            return Ok(Some(job));
+        }
+        if self.span.is_none() {
+            // The decoders of gzip and UTF-16 cannot wait for their first bytes.
+            self.cutter = None;
+        }
+        if is_final || self.span.is_none() {
+            self.detach();
+        }
+        (self.done, self.was_replaced) = (Some(self.goal), self.was_replaced || is_final);
+        Ok(None)
+    }
+
+    /// Gives whether it could. If not, the file is lost, or holds too little yet.
+    fn attach(&mut self, input: &Input, place: &Place) -> io::Result<bool> {
+        let (handle, name) =
+            (self.handle.as_ref().expect("it is open"), Path::new(&self.saved.name));
+        let (begun, chunk) = match attach(input, handle, name, self.span.as_ref()) {
+            Ok(Some(attached)) => attached,
+            Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
+            outcome => {
+                handle.allow(self.goal.0.0, true);
+                let is_only_short =
+                    || matches!(attach(input, handle, name, self.span.as_ref()), Ok(Some(_)));
+                self.is_lost = self.span.is_some() && !(outcome.is_err() && is_only_short());
+                return Ok(false);
+            }
+        };
+        match &mut self.cutter {
+            Some(cutter) => cutter.reopen(begun),
+            None => {
+                let name = input.stored_at(name).display().to_string();
+                let note = FileNote { number: self.number, name, ..FileNote::default() };
+                let cutter =
+                    Cutter::new(begun, note, self.saved.bookmark.as_ref().zip(chunk), place);
+                self.cutter.insert(cutter).can_wait = true;
+            }
+        }
+        self.is_attached = true;
+        Ok(true)
+    }
+}
