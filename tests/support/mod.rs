@@ -8,13 +8,13 @@ mod scripted;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-pub use program::{Finished, Folder};
+pub use program::{Finished, Folder, routing_into};
 pub use replay::{Replay, seconds};
 pub use rig::{Rig, failure};
 pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
 
 /// Turns a hang into a failure. No test depends on how long anything takes.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(25);
 
 pub async fn eventually<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("it hangs")

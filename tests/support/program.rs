@@ -16,6 +16,15 @@ pub struct Finished {
 /// Killed when dropped, so that a failing test leaves nothing behind.
 pub struct Running(Option<Child>);
 
+/// The one that suits a stage with these keys.
+pub fn routing_into(stage: &str) -> &'static str {
+    match (stage.contains("'dynamic'"), stage.contains("key =")) {
+        (true, _) => "dynamic",
+        (_, true) => "keyhash",
+        _ => "random",
+    }
+}
+
 impl Folder {
     pub fn new() -> Self {
         Self(tempfile::tempdir().unwrap())
@@ -27,6 +36,43 @@ impl Folder {
 
     pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
         std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn append(&self, name: &str, contents: impl AsRef<[u8]>) {
+        let mut file =
+            std::fs::File::options().create(true).append(true).open(self.path(name)).unwrap();
+        std::io::Write::write_all(&mut file, contents.as_ref()).unwrap();
+    }
+
+    pub fn rename(&self, from: &str, to: &str) {
+        std::fs::rename(self.path(from), self.path(to)).unwrap();
+    }
+
+    pub fn remove(&self, name: &str) {
+        std::fs::remove_file(self.path(name)).unwrap();
+    }
+
+    /// Waits until the file has at least so many whole lines, and gives those.
+    pub async fn lines(&self, name: &str, count: usize) -> Vec<String> {
+        let whole = || {
+            Vec::from_iter(
+                self.read(name)
+                    .split_inclusive('\n')
+                    .filter_map(|line| Some(line.strip_suffix('\n')?.to_owned())),
+            )
+        };
+        super::until(|| whole().len() >= count).await;
+        whole()
+    }
+
+    /// Waits until `brisa state` prints this text for `t.state`.
+    pub async fn until_saved(&self, text: &str) {
+        super::until(|| self.brisa(&["state", "t.state"]).stdout.contains(text)).await;
+    }
+
+    /// Runs `t.toml` in the background, with a checkpoint each `every`.
+    pub fn start(&self, every: &str) -> Running {
+        self.spawn(&["run", "t.toml", "--state", "t.state", "--checkpoint-every", every])
     }
 
     /// Empty if there is no such file.
@@ -62,7 +108,12 @@ impl Folder {
 
     /// Writes `t.toml`: `read`, then a stage for each of `stages`, then `write`.
     pub fn chain(&self, read: &str, stages: &[&str], write: &str) {
-        let link = |to: usize| format!("targets.s{to} = 'random'");
+        let link = |to: usize| {
+            format!(
+                "targets.s{to} = '{}'",
+                stages.get(to).map_or("random", |stage| routing_into(stage))
+            )
+        };
         let mut text =
             format!("generating.in = {{ worker = 'read', config = {{ {read} }}, {} }}\n", link(0));
         for (index, stage) in stages.iter().enumerate() {
@@ -119,6 +170,27 @@ impl Running {
     pub fn signal(&mut self, name: &str) {
         let command = format!("kill -{name} {}", self.child().id());
         assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
+    }
+
+    /// Sends SIGTERM, after which it must end with `status`.
+    #[track_caller]
+    pub fn stop(mut self, status: i32) -> Finished {
+        self.signal("TERM");
+        let finished = self.finish();
+        assert_eq!(finished.status, status, "{}", finished.stderr);
+        finished
+    }
+
+    /// Sends SIGHUP, and gives what it logs until that has had its effect.
+    pub fn reload(&mut self) -> String {
+        self.signal("HUP");
+        let (log, mut text, mut byte) = (self.child().stderr.as_mut().unwrap(), Vec::new(), [0]);
+        while !(text.ends_with(b"reloaded t.toml\n") || text.ends_with(b"topology goes on\n")) {
+            std::io::Read::read_exact(log, &mut byte)
+                .unwrap_or_else(|_| panic!("it has ended: {}", text.escape_ascii()));
+            text.extend(byte);
+        }
+        String::from_utf8(text).unwrap()
     }
 
     pub fn finish(mut self) -> Finished {

@@ -8,7 +8,7 @@ use brisa::{
 };
 use serde_json::Value;
 
-use super::{Folder, eventually};
+use super::{Folder, eventually, routing_into};
 
 #[derive(Clone, Default)]
 pub struct Replay {
@@ -61,11 +61,7 @@ impl Replay {
             _ => "generating.in = { worker = 'replay'".to_owned(),
         };
         for (index, stage) in stages.iter().enumerate() {
-            let routing = match (stage.contains("'dynamic'"), stage.contains("key =")) {
-                (true, _) => "dynamic",
-                (_, true) => "keyhash",
-                _ => "random",
-            };
+            let routing = routing_into(stage);
             text +=
                 &format!(", targets.s{index} = '{routing}' }}\nprocessing.s{index} = {{ {stage}");
         }

@@ -1,8 +1,10 @@
 //! Builds and runs a topology in which each stage has a worker of its own.
 
+use std::time::Duration;
+
 use brisa::{
-    Definition, Embedding, Kind, Master, MasterError, Receiver, Registry, Report, Routing, Sender,
-    Settings, Stage, Topology,
+    Checkpoints, Definition, Embedding, Kind, Master, MasterError, Receiver, Registry, Report,
+    Routing, Sender, Settings, Stage, Topology,
 };
 use serde_json::Value;
 
@@ -25,6 +27,18 @@ impl Rig {
             ..Settings::default()
         };
         Self { settings, registry: Registry::new(), topology: Topology::new(), folder }
+    }
+
+    /// With checkpoints in `folder`, which it takes only when it must.
+    pub fn saving_in(folder: &Folder) -> Self {
+        let mut rig = Self::new();
+        rig.settings.checkpoints = Checkpoints::Folder(folder.path("t.state"));
+        rig.settings.checkpoint_every = Duration::from_hours(1);
+        rig
+    }
+
+    pub fn topology(&self) -> Topology {
+        self.topology.clone()
     }
 
     pub fn stage(
@@ -57,9 +71,12 @@ impl Rig {
     }
 
     pub fn load(&self, embedding: Embedding) -> Master {
+        self.try_load(embedding).unwrap()
+    }
+
+    pub fn try_load(&self, embedding: Embedding) -> Result<Master, MasterError> {
         let mut master = Master::start_with(self.registry.clone(), self.settings.clone()).unwrap();
-        master.load(embedding).unwrap();
-        master
+        master.load(embedding).map(|()| master)
     }
 
     pub fn start(&self) -> Master {

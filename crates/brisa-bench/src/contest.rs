@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::Options;
+use crate::checkpoint::Costs;
 use crate::digest::Digest;
 use crate::input::Input;
 
@@ -71,6 +72,8 @@ pub struct Results {
     pub bytes_per_key: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub p99_us: Option<f64>,
+    #[serde(flatten)]
+    pub checkpoints: Option<Costs>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub latency_us: BTreeMap<&'static str, BTreeMap<&'static str, f64>>,
 }
@@ -129,6 +132,16 @@ impl fmt::Display for Results {
         }
         if let Some(ratio) = self.ratio {
             writeln!(f, "brisa is {ratio:.2}x the best peer")?;
+        }
+        if let Some(Costs { slowdown, pause_ms, longest_pause_ms, restore_s, stored_bytes }) =
+            self.checkpoints
+        {
+            writeln!(f, "checkpoints slow it {slowdown:.3}x")?;
+            writeln!(
+                f,
+                "with 1% of the keys changing, one pauses it {pause_ms:.1} ms, and at most {longest_pause_ms:.1} ms"
+            )?;
+            writeln!(f, "restoring {:.1} MB takes {restore_s:.3} s", stored_bytes as f64 / 1e6)?;
         }
         if let Some(bytes) = self.bytes_per_key {
             writeln!(f, "brisa holds {bytes:.0} bytes a key")?;

@@ -2,6 +2,7 @@
 //!
 //! `docs/benchmarks.md` has the method and the current figures.
 
+mod checkpoint;
 mod contest;
 mod digest;
 mod engines;
@@ -32,6 +33,8 @@ enum Workload {
     Wordcount,
     /// A worker per key, beside a ractor actor per key
     Dynamic,
+    /// The keyed sum with a checkpoint a second and without; pauses; a restore
+    Checkpoint,
     /// Three stages at 10,000 items a second
     Latency,
     /// Read a file and write the rows that meet a condition, beside a bare loop
@@ -69,6 +72,9 @@ struct Options {
     /// How many times each engine runs
     #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u16).range(1..))]
     rounds: u16,
+    /// For checkpoint: how many, and so how many seconds each mode runs
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u16).range(1..=1000))]
+    checkpoints: u16,
     /// For wordcount: a text to count in place of a generated one
     #[arg(long)]
     file: Option<PathBuf>,

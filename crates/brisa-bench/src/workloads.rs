@@ -5,7 +5,7 @@ use std::{fs, io};
 use crate::contest::{Answer, Entrant, Results, hold};
 use crate::engines::{Mode, brisa, ractor, renoir, timely};
 use crate::input::{self, Ids, Input, Lines, Pairs};
-use crate::{Options, Workload, files, latency, structures};
+use crate::{Options, Workload, checkpoint, files, latency, structures};
 
 /// ractor is too slow for the whole input, and its mailboxes would hold most of it.
 const RACTOR_ROWS: usize = 2_000_000;
@@ -36,6 +36,7 @@ pub fn run(options: &Options) -> io::Result<Results> {
             word_count(options, Lines::of(text))
         }
         Workload::Dynamic => dynamic(options, many)?,
+        Workload::Checkpoint => checkpoint::run(options, many)?,
         Workload::Filter => files::filter(options)?,
         Workload::Convert => files::convert(options)?,
         Workload::NioMoments => files::moments(options)?,
@@ -132,5 +133,12 @@ mod tests {
             assert_eq!(Vec::from_iter(results.rate.into_keys()), engines, "{workload}");
             assert_eq!(results.items, 3001, "{workload}");
         }
+    }
+
+    /// The workload itself fails on a wrong total after the restore.
+    #[test]
+    fn the_restored_sum_has_every_key() {
+        let arguments = ["bench", "checkpoint", "--keys=300", "--items=9001", "--checkpoints=1"];
+        assert_eq!(run(&Options::parse_from(arguments)).unwrap().keys, 300);
     }
 }

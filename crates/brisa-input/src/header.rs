@@ -47,6 +47,18 @@ pub struct Header {
     pub doubts: Vec<(String, &'static str)>,
 }
 
+impl Header {
+    /// With what the options say in place of what was found.
+    #[must_use]
+    pub fn overridden(mut self, options: &CsvOptions) -> Self {
+        let Dialect { delimiter, decimal, padded, .. } = self.dialect;
+        let (delimiter, decimal) =
+            (options.delimiter.unwrap_or(delimiter), options.decimal.unwrap_or(decimal));
+        self.dialect = Dialect { delimiter, decimal, padded, quotes: !options.plain_quotes };
+        Self { names: options.columns.clone().unwrap_or(self.names), ..self }
+    }
+}
+
 impl Chunks {
     /// Reads past the header, after which the chunks hold rows of CSV. `None` means that the input
     /// holds nothing at all.

@@ -168,8 +168,13 @@ impl<'a> Sample<'a> {
         if looks_like_one && heads_a_table { index } else { 0 }
     }
 
-    /// Whether its last two rows have the same number of cells, as a header and its data would.
+    /// Whether two rows in a row have the same number of cells, as a header and its data would. The lines of a
+    /// title have one each, so that counts only for the last two.
     pub fn has_settled(&self) -> bool {
         self.rows.last_chunk().is_none_or(|[one, other]| one.cells() == other.cells())
+            || self
+                .rows
+                .array_windows()
+                .any(|[one, other]| one.cells() == other.cells() && one.cells() > 1)
     }
 }

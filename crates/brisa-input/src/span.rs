@@ -57,6 +57,7 @@ impl Chunks {
         span: &Span,
         reopen: Option<&dyn Fn(u64) -> io::Result<Source>>,
     ) -> io::Result<Option<Chunk>> {
+        self.head_end = self.head_end.max(span.head.offset);
         if let (Some(reopen), Some(first)) = (reopen, self.source().plain_from)
             && span.head.offset < span.start.offset
         {

@@ -160,9 +160,13 @@ impl Spool {
         Ok(Some(source))
     }
 
-    /// Lets go of what lies before `spot`, as the log grows.
+    /// Lets go of what lies before `spot`, now or when it comes.
     pub fn release(&self, spot: Spot) {
-        self.log.lock().released = spot;
+        let mut log = self.log.lock();
+        log.released = spot;
+        if spot <= log.end() {
+            log.trim();
+        }
     }
 
     /// The one file of the log that may not be synced.

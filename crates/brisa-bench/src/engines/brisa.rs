@@ -95,8 +95,16 @@ impl<K: Key> Worker for Check<K> {
 }
 
 pub fn sum(input: impl Pairs, mode: Mode) -> Digest {
-    let topology = rows_into("sum", Routing::KeyHash).stage(sum_stage().count(THREADS));
-    run(pair_workers(input, mode), topology, || ()).0
+    run(pair_workers(input, mode), sum_of_rows(), || ()).0
+}
+
+pub fn sum_of_rows() -> Topology {
+    rows_into("sum", Routing::KeyHash).stage(sum_stage().count(THREADS))
+}
+
+/// All that [`sum_of_rows`] needs but `rows`.
+pub fn workers_for_sum() -> Registry {
+    sum_workers::<u64>(Mode::Exchange)
 }
 
 /// `while_live` runs after the last item, while every key's worker is still there.
@@ -126,7 +134,8 @@ fn pair_workers<I: Pairs>(input: I, mode: Mode) -> Registry {
 }
 
 fn rows_into(target: &str, routing: Routing) -> Topology {
-    Topology::new().stage(Stage::generating("rows", "rows").count(THREADS).target(target, routing))
+    let rows = Stage::generating("rows", "rows").count(THREADS).target(target, routing);
+    Topology::new().stage(rows).stage(Stage::processing("check", "check"))
 }
 
 fn sum_stage() -> Stage {
@@ -140,9 +149,12 @@ pub fn start(workers: Registry) -> Master {
 
 fn run<T>(workers: Registry, topology: Topology, while_live: impl FnOnce() -> T) -> (Digest, T) {
     let mut master = start(workers);
-    master
-        .load(topology.stage(Stage::processing("check", "check")))
-        .expect("the topology is sound");
+    master.load(topology).expect("the topology is sound");
+    digest(master, while_live)
+}
+
+/// Waits for the run to end, and gives what its last stage has made of the totals.
+pub fn digest<T>(master: Master, while_live: impl FnOnce() -> T) -> (Digest, T) {
     pollster::block_on(async {
         master.ended().await;
         let seen = while_live();

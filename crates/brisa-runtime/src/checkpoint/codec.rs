@@ -1,10 +1,10 @@
 //! MessagePack with field names, read so strictly that nothing saved is dropped in silence.
 
-use std::io::Read;
-
 use rmpv::Value;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
+
+use super::strict::Strict;
 
 #[inline]
 pub(crate) fn encode_to(
@@ -20,26 +20,25 @@ pub(crate) fn encode(value: &(impl Serialize + ?Sized)) -> Result<Vec<u8>, Strin
 
 #[inline]
 pub(crate) fn decode<'a, T: Deserialize<'a>>(saved: &'a [u8]) -> Result<T, String> {
-    strictly(&mut rmp_serde::Deserializer::from_read_ref(saved))
+    let deserializer = || rmp_serde::Deserializer::from_read_ref(saved);
+    // Tracking the path is slow, so it waits for a failure.
+    T::deserialize(Strict(&mut deserializer())).or_else(|_| with_path(&mut deserializer()))
 }
 
 /// For a type of which it is not known that it borrows nothing. If it does, this fails.
-pub(crate) fn decode_unborrowed<T: Deserialize<'static>>(mut saved: &[u8]) -> Result<T, String> {
-    strictly(&mut rmp_serde::Deserializer::new(saved.by_ref()))
+pub(crate) fn decode_unborrowed<T: Deserialize<'static>>(saved: &[u8]) -> Result<T, String> {
+    let deserializer = || rmp_serde::Deserializer::new(saved);
+    T::deserialize(Strict(&mut deserializer())).or_else(|_| with_path(&mut deserializer()))
 }
 
-#[inline]
-fn strictly<'a, T: Deserialize<'a>>(deserializer: impl Deserializer<'a>) -> Result<T, String> {
-    let mut dropped = None;
-    let value = serde_ignored::deserialize(deserializer, |path| {
-        dropped.get_or_insert_with(|| path.to_string().replace("?.", ""));
-    });
-    match (value, dropped) {
-        (_, Some(field)) => Err(format!(
-            "the saved field `{field}` would be dropped; keep it, or give its successor a `#[serde(alias)]`"
-        )),
-        (value, None) => value.map_err(|error| error.to_string()),
-    }
+#[cold]
+fn with_path<'a, T: Deserialize<'a>>(deserializer: impl Deserializer<'a>) -> Result<T, String> {
+    serde_path_to_error::deserialize(Strict(deserializer)).map_err(|error| {
+        match error.path().iter().len() {
+            0 => error.inner().to_string(),
+            _ => format!("field `{}`: {}", error.path(), error.inner()),
+        }
+    })
 }
 
 /// Fields that a struct has gained get the values that they have in its `Default`.

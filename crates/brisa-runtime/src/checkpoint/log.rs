@@ -3,7 +3,7 @@
 //! Compacting reads nothing back. Beside what changed, each checkpoint saves the keys in the next stretch of
 //! hashes: the **sweep**. Once the sweep has gone all the way round, what was logged before is dropped. It
 //! moves in proportion to the garbage that the changes made, so it costs a multiple of them, and the log
-//! settles at about one and a half times the state.
+//! settles at about one and a half times the state, or three while a whole copy of that ages.
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};

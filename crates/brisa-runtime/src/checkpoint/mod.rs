@@ -16,6 +16,7 @@ mod restore;
 mod show;
 mod storage;
 mod store;
+mod strict;
 
 pub(crate) use capture::{capture, guarded};
 pub(crate) use entries::{Block, Entries, SavedEntry};

@@ -135,8 +135,8 @@ fn has_named_fields<T>() -> bool {
 
 /// A type's name without its module paths.
 pub(crate) fn short_name<T>() -> String {
-    let pieces =
-        type_name::<T>().split_inclusive(|c: char| !(c.is_alphanumeric() || "_:".contains(c)));
+    let name = type_name::<T>().replace("::{{closure}}", "");
+    let pieces = name.split_inclusive(|c: char| !(c.is_alphanumeric() || "_:".contains(c)));
     pieces.map(|piece| piece.rsplit("::").next().unwrap_or(piece)).collect()
 }
 

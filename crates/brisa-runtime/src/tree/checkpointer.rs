@@ -73,15 +73,8 @@ impl Checkpointer {
             else => {}
         }
         sleep_until(regular.min(ended + SHORTEST_GAP.max((ended - began) * PAUSES_PER_GAP))).await;
-        // A drain would only add to a backlog, or wait for what cannot answer.
-        let can_drain = || {
-            run.taps.iter().all(|tap| !tap.is_congested())
-                && run.slots().all(|slot| {
-                    slot.outbox.as_ref().map_or(!slot.is_stuck(), |outbox| !outbox.is_congested())
-                })
-        };
-        if !can_drain() {
-            until(can_drain).await;
+        if !run.can_drain() {
+            until(|| run.can_drain()).await;
         }
     }
 

@@ -178,8 +178,19 @@ impl Life {
         let is_processing = |stage: &Stage| stage.kind == Kind::Processing;
         tree.grow(run, &self.data, |stage| is_processing(stage) && !stage.is_sink).await;
         if is_trial {
-            flush(run.stages.iter().map(|stage| &**stage).filter(|stage| is_processing(stage)))
-                .await;
+            // A worker answers once it has started. One that waits for a destination is given the benefit of
+            // the doubt.
+            let has_no_outbox = |stage: &Stage| stage.workers[0].slot.outbox.is_none();
+            let asked = run
+                .stages
+                .iter()
+                .map(|stage| &**stage)
+                .filter(|stage| is_processing(stage) && has_no_outbox(stage));
+            tokio::select! {
+                biased;
+                () = flush(asked) => {}
+                () = until(|| !run.can_drain()) => {}
+            }
             if run.board.status().is_broken() {
                 return false;
             }

@@ -98,6 +98,14 @@ impl Run {
         stages.flat_map(|stage| &stage.workers).map(|unit| &*unit.slot)
     }
 
+    /// False where a drain would only add to a backlog, or wait for what cannot answer.
+    pub fn can_drain(&self) -> bool {
+        let is_free = |slot: &Slot| {
+            slot.outbox.as_ref().map_or(!slot.is_stuck(), |outbox| !outbox.is_congested())
+        };
+        self.taps.iter().all(|tap| !tap.is_congested()) && self.slots().all(is_free)
+    }
+
     pub fn report(&self) -> Report {
         let share = |slot: &Slot| {
             slot.meter

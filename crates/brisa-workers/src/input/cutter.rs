@@ -32,14 +32,14 @@ pub(crate) struct Bookmark {
 }
 
 /// What a bookmark must know of its file.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct FileNote {
     /// Which of the input's files it is, or which of a pipe's streams.
     pub number: u64,
     pub name: String,
     /// For finite input: a digest of the names, lengths and times of the files before it, and one with its own.
     pub stamps: Option<(u32, u32)>,
-    /// For a pipe, whose top cannot be read again.
+    /// For input that is followed, whose first rows may be gone, or tell something else now that there are more.
     pub header: Option<Header>,
 }
 
@@ -69,8 +69,8 @@ pub(crate) struct Job {
 
 impl Job {
     /// `None` if the job only says why the input cannot be read any further.
-    pub fn span(&self) -> Option<Span> {
-        self.chunk.as_ref().ok().map(Chunk::span)
+    pub fn place(&self) -> Option<(Span, Arc<FileNote>)> {
+        Some((self.chunk.as_ref().ok()?.span(), self.file.note.clone()))
     }
 
     /// Counts its lines in place of decoding them, and gives the bookmark after it.
@@ -123,7 +123,7 @@ impl Input {
         }
     }
 
-    /// Takes a [decoded](Self::decode) source, which is past its header if that is `known`. It gives `None` for
+    /// Takes a [decoded](Self::decode) source, whose header is not read if it is `known`. It gives `None` for
     /// CSV that has not even a header.
     pub fn begin(
         &self,
@@ -155,7 +155,10 @@ impl Input {
                 self.csv.decimal.unwrap_or(Decimal::NoComma),
             )),
             _ => {
-                header = match known.inspect(|known| chunks.begin_rows(known)) {
+                header = match known
+                    .map(|known| known.overridden(&self.csv))
+                    .inspect(|known| chunks.begin_rows(known))
+                {
                     None => self.read_header(&mut chunks, format)?,
                     known => known,
                 };

@@ -177,9 +177,11 @@ impl Follower {
             )?);
         }
         let mut known = AHashSet::from_iter(self.files.values().map(|file| file.saved.identity));
-        for found in between.into_iter().chain(matches) {
+        // One that the path does not match will not come up again, so it cannot wait for a verdict.
+        let unmatched = between.into_iter().map(|found| (found, Some(false)));
+        for (found, if_unsure) in unmatched.chain(matches.into_iter().map(|found| (found, None))) {
             if known.insert(Identity::of(&found.metadata))
-                && let Some(is_copy) = self.is_copy(&found)
+                && let Some(is_copy) = self.is_copy(&found).or(if_unsure)
             {
                 self.add(found, is_copy)?;
             }
@@ -213,8 +215,8 @@ impl Follower {
         if file.has_changed(&metadata) && file.is_rewritten()? {
             return self.recover(number);
         }
-        let has_left = matched.is_none() || is_replaced;
-        let is_news = has_left && !std::mem::replace(&mut file.has_left, true);
+        let standing = (matched.is_none(), is_replaced);
+        let is_news = std::mem::replace(&mut file.standing, standing) != standing;
         match file.next_move(&metadata, matched.is_some(), is_replaced) {
             Progress::Read { is_final } => {
                 file.plan(&metadata, is_final);

@@ -5,9 +5,9 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-use brisa_input::{Growing, Identity, Span, rotation_stem};
+use brisa_input::{Growing, Identity, rotation_stem};
 
-use super::tracked::{Tracked, attach};
+use super::tracked::{LastChunk, Tracked, attach};
 use super::{Followed, Follower, Match};
 use crate::input::Input;
 
@@ -58,9 +58,10 @@ impl Follower {
     pub(super) fn recover(&mut self, number: u64) -> io::Result<Vec<Match>> {
         let file = &self.files[&number];
         let name = file.saved.name.clone();
-        let Some(Match { path, metadata }) = file.span.and_then(|span| self.find_copy(file, &span))
+        let Some(Match { path, metadata }) =
+            file.last.as_ref().and_then(|last| self.find_copy(file, last))
         else {
-            if !file.was_read() && file.span.is_some() {
+            if !file.was_read() && file.last.is_some() {
                 tracing::warn!(
                     "{name} was removed or rewritten since the checkpoint, so what it gained before that is not read"
                 );
@@ -87,7 +88,7 @@ impl Follower {
         Ok(successors(&name, &metadata))
     }
 
-    fn find_copy(&self, file: &Tracked, span: &Span) -> Option<Match> {
+    fn find_copy(&self, file: &Tracked, last: &LastChunk) -> Option<Match> {
         let name = &file.saved.name;
         let is_read = |identity| {
             self.files
@@ -96,12 +97,12 @@ impl Follower {
         };
         // A folder that was moved or restored while the run was down has new files under the old names.
         let may_be_itself =
-            |path: &Path| path == Path::new(name) && !file.was_read() && !span.is_short();
+            |path: &Path| path == Path::new(name) && !file.was_read() && !last.span.is_short();
         beside(name.as_ref()).into_iter().find(|found| {
             (is_rotation_of(&found.path, name) || may_be_itself(&found.path))
                 && !is_read(Identity::of(&found.metadata))
                 && whole(&self.input, found)
-                    .and_then(|handle| attach(&self.input, &handle, name.as_ref(), Some(span)))
+                    .and_then(|handle| attach(&self.input, &handle, name.as_ref(), Some(last)))
                     .is_ok_and(|attached| attached.is_some())
         })
     }
@@ -113,7 +114,7 @@ impl Follower {
         }
         let originals =
             self.files.values().filter(|file| is_rotation_of(&found.path, &file.saved.name));
-        let mut spans = originals.filter_map(|file| file.span).peekable();
+        let mut spans = originals.filter_map(|file| Some(file.last.as_ref()?.span)).peekable();
         let is_young = spans.peek().is_some()
             && found.metadata.modified().is_ok_and(|at| at.elapsed().is_ok_and(|age| age < YOUNG));
         let mut is_short = false;

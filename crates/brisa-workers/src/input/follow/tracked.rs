@@ -3,6 +3,7 @@
 use std::fs::Metadata;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use brisa_input::{Chunk, Growing, Identity, Span};
@@ -10,7 +11,7 @@ use brisa_runtime::Place;
 
 use super::Followed;
 use crate::input::cutter::{Begun, Cutter, FileNote};
-use crate::input::{Input, Job};
+use crate::input::{Bookmark, Input, Job};
 
 /// A file that has lost its name and been still for this long has its last line read, ended or not.
 const FINISHED_AFTER: Duration = Duration::from_secs(5);
@@ -33,6 +34,13 @@ pub(super) enum Progress {
     Done,
 }
 
+/// What it takes to go on in a file that has been closed.
+#[derive(Clone)]
+pub(super) struct LastChunk {
+    pub span: Span,
+    pub file: Arc<FileNote>,
+}
+
 pub(super) struct Tracked {
     number: u64,
     /// Its bookmark is the checkpoint's, until the cutter has been made from that.
@@ -43,34 +51,35 @@ pub(super) struct Tracked {
     cutter: Option<Cutter>,
     /// Whether the cutter reads from the handle.
     is_attached: bool,
-    /// That of the last chunk.
-    pub span: Option<Span>,
+    pub last: Option<LastChunk>,
     /// What this pass reads up to, and whether that is final.
     goal: (Stamp, bool),
     /// The same for the last pass that read it, and when that saw it change.
     done: Option<(Stamp, bool)>,
     changed_at: Instant,
     was_replaced: bool,
-    /// Its name no longer leads to it.
-    pub has_left: bool,
+    /// At the last look: whether the path missed it, and whether another file had its name.
+    pub standing: (bool, bool),
     /// It does not hold the last chunk any more.
     pub is_lost: bool,
     /// This pass is its last.
     pub is_over: bool,
 }
 
-/// Opens a file at its top, or just after `span` with that chunk. `None` means that it has no header, or does not
+/// Opens a file at its top, or just after the `last` chunk with that. `None` means that it has no header, or does not
 /// hold that chunk.
 pub(super) fn attach(
     input: &Input,
     handle: &Growing,
     name: &Path,
-    span: Option<&Span>,
+    last: Option<&LastChunk>,
 ) -> io::Result<Option<(Begun, Option<Chunk>)>> {
-    let Some(mut begun) = input.begin(input.decode(handle.source_at(0), name)?, name, None)? else {
+    let header = last.and_then(|last| last.file.header.clone());
+    let Some(mut begun) = input.begin(input.decode(handle.source_at(0), name)?, name, header)?
+    else {
         return Ok(None);
     };
-    let Some(span) = span else { return Ok(Some((begun, None))) };
+    let Some(LastChunk { span, .. }) = last else { return Ok(Some((begun, None))) };
     let chunk = begun.chunks.resume(span, Some(&|offset| Ok(handle.source_at(offset))))?;
     Ok(chunk.map(|chunk| (begun, Some(chunk))))
 }
@@ -79,7 +88,10 @@ impl Tracked {
     pub fn new(number: u64, saved: Followed) -> Self {
         Self {
             number,
-            span: saved.bookmark.as_ref().map(|bookmark| bookmark.span),
+            last: saved
+                .bookmark
+                .clone()
+                .map(|Bookmark { span, file, .. }| LastChunk { span, file }),
             saved,
             path: None,
             handle: None,
@@ -89,7 +101,7 @@ impl Tracked {
             done: None,
             changed_at: Instant::now(),
             was_replaced: false,
-            has_left: false,
+            standing: (false, false),
             is_lost: false,
             is_over: false,
         }
@@ -143,10 +155,10 @@ impl Tracked {
     /// Goes on in another file, which holds all that this one did.
     pub fn move_to(&mut self, path: PathBuf, metadata: &Metadata) {
         self.close();
-        self.has_left = path != Path::new(&self.saved.name);
+        let has_left = path != Path::new(&self.saved.name);
         (self.path, self.saved.identity) = (Some(path), Identity::of(metadata));
         (self.done, self.is_lost) = (None, false);
-        self.plan(metadata, self.has_left);
+        self.plan(metadata, has_left);
     }
 
     /// Makes this pass its last, which gives only the half-written line that is in hand.
@@ -194,14 +206,16 @@ impl Tracked {
         self.handle.iter().for_each(|handle| handle.allow(length, is_final));
         let is_attached = self.is_attached || self.attach(input, place)?;
         if let Some(job) = self.cutter.as_mut().filter(|_| is_attached).and_then(Cutter::next_job) {
-            (self.span, self.saved.bookmark) = (job.span().or(self.span), None);
+            self.last =
+                job.place().map(|(span, file)| LastChunk { span, file }).or(self.last.take());
+            self.saved.bookmark = None;
             return Ok(Some(job));
         }
-        if self.span.is_none() {
+        if self.last.is_none() {
             // The decoders of gzip and UTF-16 cannot wait for their first bytes.
             self.cutter = None;
         }
-        if is_final || self.span.is_none() {
+        if is_final || self.last.is_none() {
             self.detach();
         }
         (self.done, self.was_replaced) = (Some(self.goal), self.was_replaced || is_final);
@@ -212,14 +226,14 @@ impl Tracked {
     fn attach(&mut self, input: &Input, place: &Place) -> io::Result<bool> {
         let (handle, name) =
             (self.handle.as_ref().expect("it is open"), Path::new(&self.saved.name));
-        let (begun, chunk) = match attach(input, handle, name, self.span.as_ref()) {
+        let (begun, chunk) = match attach(input, handle, name, self.last.as_ref()) {
             Ok(Some(attached)) => attached,
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
             outcome => {
                 handle.allow(self.goal.0.0, true);
                 let is_only_short =
-                    || matches!(attach(input, handle, name, self.span.as_ref()), Ok(Some(_)));
-                self.is_lost = self.span.is_some() && !(outcome.is_err() && is_only_short());
+                    || matches!(attach(input, handle, name, self.last.as_ref()), Ok(Some(_)));
+                self.is_lost = self.last.is_some() && !(outcome.is_err() && is_only_short());
                 return Ok(false);
             }
         };
@@ -227,7 +241,12 @@ impl Tracked {
             Some(cutter) => cutter.reopen(begun),
             None => {
                 let name = input.stored_at(name).display().to_string();
-                let note = FileNote { number: self.number, name, ..FileNote::default() };
+                let note = FileNote {
+                    number: self.number,
+                    name,
+                    stamps: None,
+                    header: begun.header.clone(),
+                };
                 let cutter =
                     Cutter::new(begun, note, self.saved.bookmark.as_ref().zip(chunk), place);
                 self.cutter.insert(cutter).can_wait = true;
