@@ -218,3 +218,116 @@ fn a_glob_that_would_follow_the_output_is_refused() {
     folder.chain("path = 'in.log', from = 'end'", &[], "path = '-'");
     assert!(folder.run(2).stderr.contains("with `follow = true`"));
 }
+
+#[tokio::test]
+async fn lines_that_came_and_were_rotated_away_while_the_run_was_down_are_found() {
+    for rotation in ["cp in.log in.log.1 && : > in.log", "mv in.log in.log.1 && gzip in.log.1"] {
+        let folder = following("path = 'in.log'");
+        folder.write("in.log.2", "older\n");
+        folder.write("in.log", "");
+        let run = folder.start("10ms");
+        folder.until_saved("in.log").await;
+        run.stop(0);
+        shell(&folder, &format!("echo a >> in.log && {rotation}"));
+        let run = folder.start("10ms");
+        expect(&folder, "a").await;
+        run.stop(0);
+        expect(&folder, "a").await;
+    }
+}
+
+#[tokio::test]
+async fn logs_that_are_named_by_date_are_each_read_though_they_begin_alike() {
+    let folder = following("path = 'app.log.*'");
+    folder.write("app.log.20240301", "started\n");
+    let _run = folder.start("10ms");
+    expect(&folder, "started").await;
+    folder.write("app.log.20240302", "started\nmore\n");
+    expect(&folder, "started\nstarted\nmore").await;
+}
+
+#[tokio::test]
+async fn a_writer_that_does_not_append_can_have_its_file_truncated() {
+    let folder = following("path = 'in.log'");
+    let (mut file, _run) =
+        (std::fs::File::create(folder.path("in.log")).unwrap(), folder.start("10ms"));
+    for (line, want) in [("one\n", "one"), ("two\n", "one\ntwo"), ("three\n", "one\ntwo\nthree")] {
+        file.set_len(0).unwrap();
+        file.write_all(line.as_bytes()).unwrap();
+        expect(&folder, want).await;
+    }
+}
+
+#[tokio::test]
+async fn a_folder_that_is_missing_at_a_start_is_not_read_again_when_it_comes_back() {
+    let folder = following("path = 'logs/*.log'");
+    shell(&folder, "mkdir logs && echo a > logs/in.log");
+    let run = folder.start("10ms");
+    expect(&folder, "a").await;
+    run.stop(0);
+    folder.rename("logs", "unmounted");
+    let mut run = folder.start("10ms");
+    run.until_logged("was removed or rewritten");
+    shell(&folder, "echo b >> unmounted/in.log && mv unmounted logs");
+    expect(&folder, "a\nb").await;
+}
+
+#[tokio::test]
+async fn a_named_pipe_takes_one_short_writer_after_another() {
+    let folder = following("path = 'in.log'");
+    shell(&folder, "mkfifo in.log");
+    let _run = folder.start("10ms");
+    shell(&folder, "for n in $(seq 0 499); do /bin/echo $n > in.log || exit 1; done");
+    expect(&folder, &numbers(0..500)).await;
+}
+
+#[tokio::test]
+async fn a_file_on_standard_input_goes_on_unless_it_has_changed() {
+    let folder = following("path = '-', format = 'text'");
+    let run = format!("'{}' run t.toml < in 2> /dev/null", env!("CARGO_BIN_EXE_brisa"));
+    for (file, output) in [(0..5, 0..5), (0..9, 0..9), (9..30, 0..30)] {
+        folder.write("in", numbers(file));
+        shell(&folder, &run);
+        assert_eq!(folder.read("out.txt"), numbers(output));
+    }
+}
+
+#[tokio::test]
+async fn a_line_that_a_restart_cuts_off_is_a_dead_letter() {
+    let folder = following("path = '-', format = 'text'");
+    let mut run = folder.start("10ms");
+    run.child().stdin.as_mut().unwrap().write_all(b"100\n20").unwrap();
+    expect(&folder, "100").await;
+    run.signal("KILL");
+    drop(run);
+    let mut run = folder.start("10ms");
+    run.child().stdin.as_mut().unwrap().write_all(b"300\n").unwrap();
+    expect(&folder, "100\n300").await;
+    run.stop(0);
+    folder.expect_dead_letters(&[(2, "may not be whole")]);
+}
+
+#[tokio::test]
+async fn copies_of_a_file_that_was_empty_at_the_stop_come_before_it() {
+    let folder = following("path = 'in.log'");
+    folder.write("in.log", "");
+    let run = folder.start("10ms");
+    folder.until_saved("in.log").await;
+    run.stop(0);
+    shell(
+        &folder,
+        "sleep 0.05; seq 0 3 > in.log; cp in.log in.log.1; sleep 0.05; seq 4 5 > in.log",
+    );
+    let _run = folder.start("10ms");
+    expect(&folder, &numbers(0..6)).await;
+}
+
+#[tokio::test]
+async fn a_quote_that_holds_many_lines_back_is_reported() {
+    let folder = following("path = 'in.csv'");
+    folder.write("in.csv", "n\n1\n");
+    let mut run = folder.start("10ms");
+    folder.until_saved(r#""line":3"#).await;
+    folder.append("in.csv", format!("\"{}", numbers(0..100)));
+    run.until_logged("in.csv: a quote is still open");
+}

@@ -29,6 +29,7 @@ async fn sighup_keeps_state_and_a_pipes_bytes_and_a_bad_file_changes_nothing() {
                 good.replace("'each'", "'each', reset = '1h'"),
                 "stage `s0`: it has saved 1 key, and `reset` was not set",
             ),
+            (good.replace("['line', 'total']", "['total']"), "the new rows do not fit its columns"),
             (good.replace("out.csv", "no/such/folder.csv"), "cannot write no/such/folder.csv"),
         ];
         pipe.write_all(b"a").unwrap();
@@ -45,7 +46,7 @@ async fn sighup_keeps_state_and_a_pipes_bytes_and_a_bad_file_changes_nothing() {
         assert_eq!(run.finish().status, 0);
         assert_eq!(
             folder.read("out.csv"),
-            "line,total\nab,1\nab,11\nab,21\nab,31\na,41\n",
+            "line,total\nab,1\nab,11\nab,21\nab,31\nab,41\na,51\n",
             "{read} {option}"
         );
     }

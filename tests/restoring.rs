@@ -322,3 +322,17 @@ async fn a_held_cell_is_still_a_cell_and_the_watermark_never_goes_back() {
     );
     folder.expect_dead_letters(&[(0, "too late")]);
 }
+
+#[tokio::test]
+async fn a_longer_within_holds_for_the_keys_that_dedupe_has_saved() {
+    let (folder, mut passed) = (Folder::new(), 0);
+    for (within, time) in [("1m", 0), ("1h", 180)] {
+        let (master, sender, receiver) =
+            built_in(&folder, &format!("worker = 'dedupe', key = 'k', config.within = '{within}'"));
+        sender.watermark(Time::from_secs(time)).await.unwrap();
+        sender.send_at(Time::from_secs(time), Record::new().with("k", 1)).await.unwrap();
+        master.stop().await.unwrap();
+        passed += receiver.collect().await.len();
+    }
+    assert_eq!(passed, 1);
+}

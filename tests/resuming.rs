@@ -155,3 +155,14 @@ async fn a_file_that_someone_else_has_changed_is_never_cut() {
         assert!(folder.read("out.txt").ends_with("a\nmore\n"));
     }
 }
+
+#[tokio::test]
+async fn a_sink_with_a_partial_output_cannot_be_renamed() {
+    let folder = Folder::new();
+    folder.write("in.jsonl", rows(70_000));
+    break_off(&folder, "path = 'in.jsonl'", "path = 'out.jsonl'", "").await;
+    folder.write("t.toml", folder.read("t.toml").replace("s1", "out"));
+    assert!(
+        folder.brisa(&RESUME).stderr.contains("stage `s1`: it has saved a position in its output")
+    );
+}

@@ -184,13 +184,22 @@ impl Running {
     /// Sends SIGHUP, and gives what it logs until that has had its effect.
     pub fn reload(&mut self) -> String {
         self.signal("HUP");
-        let (log, mut text, mut byte) = (self.child().stderr.as_mut().unwrap(), Vec::new(), [0]);
-        while !(text.ends_with(b"reloaded t.toml\n") || text.ends_with(b"topology goes on\n")) {
+        self.log_until(|text| text.contains("reloaded t.toml") || text.contains("topology goes on"))
+    }
+
+    pub fn until_logged(&mut self, text: &str) {
+        self.log_until(|logged| logged.contains(text));
+    }
+
+    /// It reads a byte at a time, so that the rest is left for `finish`.
+    fn log_until(&mut self, is_enough: impl Fn(&str) -> bool) -> String {
+        let (log, mut text, mut byte) = (self.child().stderr.as_mut().unwrap(), String::new(), [0]);
+        while !(text.ends_with('\n') && is_enough(&text)) {
             std::io::Read::read_exact(log, &mut byte)
-                .unwrap_or_else(|_| panic!("it has ended: {}", text.escape_ascii()));
-            text.extend(byte);
+                .unwrap_or_else(|_| panic!("it has ended: {text}"));
+            text.push(byte[0].into());
         }
-        String::from_utf8(text).unwrap()
+        text
     }
 
     pub fn finish(mut self) -> Finished {

@@ -110,6 +110,11 @@ impl Chunks {
         &self.source
     }
 
+    /// How many lines have been read and are in no chunk yet. Only an open quote holds any back.
+    pub fn held_lines(&self) -> usize {
+        memchr::memchr_iter(b'\n', &self.pending).count()
+    }
+
     /// Reads only until it has a whole row, so a row from a pipe is passed on at once.
     pub fn next_chunk(&mut self) -> io::Result<Option<Chunk>> {
         // Up to `searched` there is no line end, or none that was found to end a row.

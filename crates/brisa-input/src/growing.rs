@@ -1,7 +1,7 @@
 //! A file that is read while it is being written.
 
 use std::fs::{File, Metadata};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::io::{self, BufReader, ErrorKind, Read, Seek, SeekFrom};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::UNIX_EPOCH;
@@ -40,6 +40,8 @@ pub struct Growing(Arc<Mutex<Shared>>);
 
 struct Shared {
     file: File,
+    /// Where its bytes begin.
+    first: u64,
     limit: u64,
     is_final: bool,
     head: Vec<u8>,
@@ -54,6 +56,7 @@ impl Growing {
         let (file, head, tail) = (File::open(path)?, Vec::new(), Vec::new());
         Ok(Self(Arc::new(Mutex::new(Shared {
             file,
+            first: 0,
             limit: 0,
             is_final: false,
             head,
@@ -80,7 +83,31 @@ impl Growing {
 
     /// Its bytes from `offset` on.
     pub fn source_at(&self, offset: u64) -> Source {
-        Source::new(Reader(self.clone(), offset), true)
+        let first = self.0.lock().first;
+        Source::new(Reader(self.clone(), first + offset), true)
+    }
+
+    /// Makes it begin after its leading NULs. Truncating leaves those if the writer does not append, as with a
+    /// shell's `>`.
+    pub fn pass_over_hole(&self) -> io::Result<()> {
+        let mut shared = self.0.lock();
+        shared.file.rewind()?;
+        let mut count = 0;
+        for byte in BufReader::new(&shared.file).bytes() {
+            if byte? != 0 {
+                break;
+            }
+            count += 1;
+        }
+        // One alone is half of a character in UTF-16.
+        shared.first = if count > 1 { count } else { 0 };
+        Ok(())
+    }
+
+    /// Writes what the system holds of it to its disk, where that can be done.
+    pub fn sync(&self) {
+        let file = self.0.lock().file.try_clone();
+        let _ = file.and_then(|file| file.sync_data());
     }
 }
 

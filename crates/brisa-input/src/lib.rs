@@ -5,6 +5,7 @@
 //! there, in a [`Growing`] file or a pipe's [`Spool`] too. It knows nothing of topologies.
 
 mod chunks;
+mod connection;
 mod growing;
 mod header;
 mod in_order;

@@ -4,27 +4,27 @@
 
 use std::collections::VecDeque;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::connection::{Connection, Decode, READ_BYTES, open_pipe};
 use crate::growing::Identity;
 use crate::paths::is_standard_stream;
 use crate::source::Source;
 
 const FILE_BYTES: u64 = 8 << 20;
-const READ_BYTES: usize = 256 << 10;
 
 /// A stream, and an offset in it.
 type Spot = (u64, u64);
-type Decode = Box<dyn Fn(Source) -> io::Result<Source> + Send>;
 
 /// The log of one pipe, in a folder or in memory. It takes more only when a source has come to its end.
 pub struct Spool {
     path: PathBuf,
     folder: Option<PathBuf>,
+    reopens: bool,
     /// It is held while the pipe is waited for, and `log` never is.
     feed: Mutex<Feed>,
     log: Mutex<Log>,
@@ -34,17 +34,11 @@ struct Feed {
     /// The one that the pipe adds to. `None` once it has ended for good.
     stream: Option<u64>,
     inode: u64,
-    reopens: bool,
     decode: Decode,
     connection: Option<Connection>,
+    /// It is kept until the next is open, since a named pipe that has no reader kills its writers.
+    ended: Option<Connection>,
     buffer: Vec<u8>,
-}
-
-struct Connection {
-    source: Source,
-    pipe: File,
-    /// The source holds no bytes of its own, and changes none.
-    is_bare: bool,
 }
 
 #[derive(Default)]
@@ -58,6 +52,8 @@ struct Log {
 struct Piece {
     start: Spot,
     length: u64,
+    /// That of the pipe which it came from.
+    inode: u64,
     content: Content,
 }
 
@@ -66,16 +62,7 @@ enum Content {
     File(PathBuf),
 }
 
-fn open_pipe(path: &Path) -> io::Result<File> {
-    #[cfg(unix)]
-    let stdin = || std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned();
-    #[cfg(windows)]
-    let stdin = || std::os::windows::io::AsHandle::as_handle(&io::stdin()).try_clone_to_owned();
-    if is_standard_stream(path) { stdin().map(File::from) } else { File::open(path) }
-}
-
-/// Each with the inode of the pipe that it came from.
-fn logged_pieces(folder: &Path) -> io::Result<Vec<(Piece, u64)>> {
+fn logged_pieces(folder: &Path) -> io::Result<Vec<Piece>> {
     let mut pieces = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
@@ -89,10 +76,10 @@ fn logged_pieces(folder: &Path) -> io::Result<Vec<(Piece, u64)>> {
             Vec::from_iter(numbers.map_while(|number| number.parse().ok()))[..]
         {
             let (start, length) = ((stream, offset), entry.metadata()?.len());
-            pieces.push((Piece { start, length, content: Content::File(entry.path()) }, inode));
+            pieces.push(Piece { start, length, inode, content: Content::File(entry.path()) });
         }
     }
-    pieces.sort_by_key(|(piece, _)| piece.start);
+    pieces.sort_by_key(|piece| piece.start);
     Ok(pieces)
 }
 
@@ -109,30 +96,43 @@ impl Spool {
         // Opening a named pipe would wait for its writer.
         let metadata =
             if is_standard_stream(path) { open_pipe(path)?.metadata() } else { path.metadata() }?;
-        let (inode, pieces) = (
-            Identity::of(&metadata).inode,
-            folder.as_deref().map_or(Ok(Vec::new()), logged_pieces)?,
-        );
-        let stream = pieces.last().map_or(first, |(last, own)| {
-            last.start.0 + u64::from(*own != inode || metadata.is_file())
-        });
+        let (inode, decode): (_, Decode) = (Identity::of(&metadata).inode, Box::new(decode));
+        let pieces = folder.as_deref().map_or(Ok(Vec::new()), logged_pieces)?;
+        let (log, mut connection) = (Log { pieces: pieces.into(), ..Log::default() }, None);
+        let stream = match log.pieces.back() {
+            None => first,
+            Some(last) if last.inode == inode && metadata.is_file() => {
+                connection = log.go_on_in(open_pipe(path)?, &decode)?;
+                last.start.0 + u64::from(connection.is_none())
+            }
+            Some(last) => last.start.0 + u64::from(last.inode != inode),
+        };
         let is_named =
             !(is_standard_stream(path) || path.starts_with("/dev") || path.starts_with("/proc"));
         let feed = Feed {
             stream: Some(stream),
             inode,
-            reopens: reopens && is_named,
-            decode: Box::new(decode),
-            connection: None,
+            decode,
+            connection,
+            ended: None,
             buffer: Vec::new(),
         };
-        let log =
-            Log { pieces: pieces.into_iter().map(|(piece, _)| piece).collect(), ..Log::default() };
-        let spool = Self { path: path.to_owned(), folder, feed: feed.into(), log: log.into() };
+        let spool = Self {
+            path: path.to_owned(),
+            folder,
+            reopens: reopens && is_named,
+            feed: feed.into(),
+            log: log.into(),
+        };
         if spool.log.lock().pieces.back().is_none_or(|last| last.start.0 < stream) {
             spool.add_piece((stream, 0), inode)?;
         }
         Ok(Arc::new(spool))
+    }
+
+    /// The pipe's.
+    pub fn path(&self) -> &Path {
+        &self.path
     }
 
     /// The first place that the log still holds.
@@ -143,6 +143,15 @@ impl Spool {
     /// Where the log ends.
     pub fn end(&self) -> Spot {
         self.log.lock().end()
+    }
+
+    /// Whether a restart ended the stream, and not its writer.
+    pub fn was_cut(&self, stream: u64) -> bool {
+        let log = self.log.lock();
+        let inode = |stream| {
+            log.pieces.iter().find(|piece| piece.start.0 == stream).map(|piece| piece.inode)
+        };
+        inode(stream + 1).is_some_and(|next| !self.reopens || Some(next) != inode(stream))
     }
 
     /// A stream from an offset on, unless there will be none of that number. It may wait for the pipe.
@@ -190,7 +199,7 @@ impl Spool {
             }
         };
         let mut log = self.log.lock();
-        log.pieces.push_back(Piece { start, length: 0, content });
+        log.pieces.push_back(Piece { start, length: 0, inode, content });
         log.trim();
         Ok(())
     }
@@ -210,10 +219,13 @@ impl Spool {
         let connection = match &mut feed.connection {
             Some(connection) => connection,
             None => {
-                let pipe = open_pipe(&self.path)?;
-                let source = (feed.decode)(Source::new(pipe.try_clone()?, true))?;
-                self.log.lock().is_transcoded = source.is_transcoded;
-                feed.connection.insert(Connection { source, pipe, is_bare: false })
+                let pipe = match &feed.ended {
+                    Some(_) => Connection::await_writer(&self.path)?,
+                    None => open_pipe(&self.path)?,
+                };
+                let connection = Connection::new(pipe, &feed.decode)?;
+                self.log.lock().is_transcoded = connection.source.is_transcoded;
+                feed.connection.insert(connection)
             }
         };
         feed.buffer.clear();
@@ -228,40 +240,44 @@ impl Spool {
             }
         }
         if count == 0 {
-            (feed.connection, feed.stream) = (None, feed.reopens.then_some(spot.0 + 1));
+            (feed.ended, feed.stream) =
+                (feed.connection.take(), self.reopens.then_some(spot.0 + 1));
             feed.stream.map_or(Ok(()), |next| self.add_piece((next, 0), feed.inode))?;
         }
         Ok(())
     }
 }
 
-impl Connection {
-    fn move_to(&mut self, path: &Path, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        let failed =
-            |error| io::Error::other(format!("cannot log it in {}: {error}", path.display()));
-        let mut file = File::options().write(true).open(path).map_err(failed)?;
-        file.seek(SeekFrom::End(0))?;
-        // In one step, so that no kill can come between taking the bytes and logging them.
-        #[cfg(target_os = "linux")]
-        if self.is_bare {
-            use rustix::io::{Errno, retry_on_intr};
-            use rustix::pipe::{SpliceFlags, splice};
-            match retry_on_intr(|| {
-                splice(&self.pipe, None, &file, None, READ_BYTES, SpliceFlags::empty())
-            }) {
-                Err(Errno::INVAL) => {}
-                outcome => return outcome.map_err(|error| failed(error.into())),
-            }
-        }
-        let count = self.source.append_to(buffer, READ_BYTES)?;
-        self.is_bare = self.source.plain_from.is_some();
-        file.write_all(buffer).map_err(failed).map(|()| count)
-    }
-}
-
 impl Log {
     fn end(&self) -> Spot {
         self.pieces.back().map_or((0, 0), |last| (last.start.0, last.start.1 + last.length))
+    }
+
+    /// Reads a file that stands in for a pipe up to the log's end. If it differs from the log, it is wound back.
+    fn go_on_in(&self, mut file: File, decode: &Decode) -> io::Result<Option<Connection>> {
+        let (top, (stream, end)) = (file.stream_position()?, self.end());
+        let kept_from = self
+            .pieces
+            .iter()
+            .find(|piece| piece.start.0 == stream)
+            .map_or(0, |piece| piece.start.1);
+        let mut connection = Connection::new(file.try_clone()?, decode)?;
+        let (mut offset, mut found, mut logged) = (0, Vec::new(), vec![0; READ_BYTES]);
+        while offset < end {
+            let is_kept = offset >= kept_from;
+            let most = if is_kept {
+                self.read((stream, offset), &mut logged)?
+            } else {
+                (kept_from - offset).min(READ_BYTES as u64) as usize
+            };
+            found.clear();
+            let count = connection.source.append_to(&mut found, most)?;
+            if count == 0 || (is_kept && !logged.starts_with(&found)) {
+                return file.seek(SeekFrom::Start(top)).map(|_| None);
+            }
+            offset += count as u64;
+        }
+        Ok(Some(connection))
     }
 
     fn trim(&mut self) {

@@ -44,8 +44,8 @@ pub(crate) struct DeadLetters {
     replace: bool,
     /// Where its [`OutputFile`] keeps its note.
     note: Option<PathBuf>,
-    /// As of the checkpoint that the run starts from.
-    mark: FileMark,
+    /// That of the checkpoint which the run starts from, if letters after it are to be taken back.
+    mark: Option<FileMark>,
     /// The file, made for the first letter, and how many letters there have been.
     written: Mutex<(Option<Output>, u64)>,
 }
@@ -56,7 +56,7 @@ enum Output {
 }
 
 impl DeadLetters {
-    pub fn new(path: PathBuf, replace: bool, mark: FileMark, whole: &Whole) -> Self {
+    pub fn new(path: PathBuf, replace: bool, mark: Option<FileMark>, whole: &Whole) -> Self {
         // The name of no stage's folder has a dot.
         let note =
             whole.folder.as_ref().map(|folder| stage_folder(folder, "").join("dead.letters"));
@@ -65,8 +65,9 @@ impl DeadLetters {
 
     /// Takes back the letters since the checkpoint, which will come again.
     pub fn roll_back(&self) -> Result<(), String> {
-        let outcome = if self.replace { Ok(()) } else { self.mark.roll_back(self.note.as_deref()) };
-        outcome.map_err(|error| self.failure(error))
+        let mark = self.mark.as_ref().filter(|_| !self.replace);
+        mark.map_or(Ok(()), |mark| mark.roll_back(self.note.as_deref()))
+            .map_err(|error| self.failure(error))
     }
 
     pub fn checkpoint(&self, commit: &mut Commit) -> Result<FileMark, String> {

@@ -17,6 +17,13 @@ pub(crate) struct Dedupe {
     within: Option<Duration>,
 }
 
+impl Dedupe {
+    #[inline]
+    fn later(&self, time: Time) -> Time {
+        self.within.map_or(Time::MAX, |within| time + within)
+    }
+}
+
 impl Worker for Dedupe {
     type In = Record;
     type Key = RecordKey;
@@ -49,7 +56,7 @@ impl Worker for Dedupe {
         context: &mut Context<Self>,
     ) -> Result {
         let (time, watermark) = (context.time(), context.watermark());
-        let later = |time: Time| self.within.map_or(Time::MAX, |within| time + within);
+        let later = |time: Time| self.later(time);
         match *passed_at {
             Some(passed_at) if time < passed_at && self.within.is_some() => {
                 note_disorder(context.place())
@@ -72,8 +79,18 @@ impl Worker for Dedupe {
         Ok(())
     }
 
-    fn timer(&mut self, _: &str, passed_at: &mut Option<Time>, _: &mut Context<Self>) -> Result {
-        *passed_at = None;
+    fn timer(
+        &mut self,
+        name: &str,
+        passed_at: &mut Option<Time>,
+        context: &mut Context<Self>,
+    ) -> Result {
+        // `within` may have grown since the timer was set.
+        match passed_at.map(|time| self.later(self.later(time))).filter(|due| *due > context.time())
+        {
+            Some(due) => context.set_event_timer(name, due),
+            None => *passed_at = None,
+        }
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use serde::Deserialize;
 /// The one field of a record of plain text.
 pub(crate) const LINE: &str = "line";
 
-#[derive(Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Format {
     Text,

@@ -39,6 +39,8 @@ pub(crate) struct Whole {
     pub finite: bool,
     pub threads: usize,
     pub has_checkpoints: bool,
+    /// It starts from a checkpoint that nothing has been written after.
+    pub follows_last: bool,
     /// Set if those are in a folder.
     pub folder: Option<PathBuf>,
     pub source_names: Mutex<SourceNames>,
@@ -205,5 +207,12 @@ impl fmt::Display for Place {
 impl fmt::Debug for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
+    }
+}
+
+impl Whole {
+    /// Without a folder there are no notes of which bytes are ours, so files are cut back only after a crash.
+    pub fn cuts_files_back(&self) -> bool {
+        self.folder.is_some() || !self.follows_last
     }
 }

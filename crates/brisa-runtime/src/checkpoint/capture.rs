@@ -42,6 +42,7 @@ pub(crate) async fn capture(
     let manifest = Manifest {
         taken_at: world::now(),
         is_finite: run.whole.finite,
+        is_last: false,
         is_completed: false,
         source_names: run.whole.source_names.lock().to_save(),
         dead_letters: run.board.dead_letters.checkpoint(&mut commit)?,

@@ -21,7 +21,7 @@ pub(crate) fn match_stages<'a>(
             Some(index) => change(saved, &graph.nodes[index]).map_or(Ok(index), Err),
             None => Err("it is gone from the topology".to_owned()),
         };
-        match (verdict, holdings(saved)) {
+        match (verdict, holdings(saved, manifest)) {
             (Ok(index), _) => matched[index] = Some(saved),
             (Err(change), Some(held)) => {
                 misfits.push((&*saved.name, format!("it has saved {held}, and {change}")))
@@ -36,15 +36,20 @@ fn has_position(saved: &SavedStage) -> bool {
     saved.workers.iter().any(|worker| worker.position.is_some())
 }
 
-fn holdings(saved: &SavedStage) -> Option<String> {
+fn holdings(saved: &SavedStage, manifest: &Manifest) -> Option<String> {
     let some = |count: u64, what: &str| {
         (count > 0).then(|| format!("{count} {what}{}", if count == 1 { "" } else { "s" }))
     };
     let has_read =
         saved.layout.is_generator && has_position(saved) && saved.handled + saved.dead_letters > 0;
+    // Only that sink can take back what it wrote after the checkpoint, or go on with a partial output.
+    let has_written = !saved.layout.is_generator
+        && has_position(saved)
+        && (!manifest.is_last || (manifest.is_finite && saved.handled > 0));
     some(saved.keys, "key")
         .or(some(saved.held_items + saved.outbox_items() as u64, "waiting item"))
         .or(has_read.then(|| "a position in its input".to_owned()))
+        .or(has_written.then(|| "a position in its output".to_owned()))
 }
 
 /// The first change that its saved part cannot be read under.
@@ -94,7 +99,9 @@ fn change(saved: &SavedStage, node: &Node<Plan>) -> Option<String> {
                 )
             })
     };
-    let shares_by_index = was.is_generator && has_position(saved);
+    let has_fewer = matches!(node.count, Count::Fixed(count) if count < saved.workers.len());
+    let shares_by_index =
+        has_position(saved) && (was.is_generator || (has_fewer && !node.signature.has_outbox));
     let count = Count::Fixed(saved.workers.len());
     differs("`worker`", format!("`{}`", was.worker), format!("`{}`", now.worker))
         .or_else(|| either("it", ["generating", "processing"], was.is_generator, now.is_generator))

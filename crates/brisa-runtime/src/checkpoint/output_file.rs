@@ -154,7 +154,9 @@ impl OutputFile {
     /// Cuts the marked file back, and opens `path` to add to it. That is usually the same file.
     pub fn open(path: &Path, mark: &FileMark, place: &Place) -> io::Result<Self> {
         let note = place.folder()?.map(|folder| folder.join(format!("output-{}", place.index())));
-        mark.roll_back(note.as_deref())?;
+        if place.whole.cuts_files_back() {
+            mark.roll_back(note.as_deref())?;
+        }
         Self::append_to(path, note.as_deref())
     }
 

@@ -73,8 +73,9 @@ impl Checkpointer {
             else => {}
         }
         sleep_until(regular.min(ended + SHORTEST_GAP.max((ended - began) * PAUSES_PER_GAP))).await;
-        if !run.can_drain() {
-            until(|| run.can_drain()).await;
+        let can_drain = || run.stuck().is_none() && !run.is_congested();
+        if !can_drain() {
+            until(can_drain).await;
         }
     }
 
@@ -113,10 +114,13 @@ impl Checkpointer {
         true
     }
 
-    /// A whole checkpoint of a run that stays paused. Gives whether it counts.
-    pub async fn take(&mut self, run: &Run) -> bool {
+    /// A whole checkpoint of a run that has yet to start or, if it `is_last`, stays paused. Gives whether it
+    /// counts.
+    pub async fn take(&mut self, run: &Run, is_last: bool) -> bool {
         match self.capture(run, Instant::now()).await {
-            Some(captured) => self.commit(run, captured).await,
+            Some((manifest, commit)) => {
+                self.commit(run, (Manifest { is_last, ..manifest }, commit)).await
+            }
             None => false,
         }
     }

@@ -62,7 +62,7 @@ pub(super) async fn save_last(run: &Run, checkpointer: &mut Checkpointer, may_co
     let waiting =
         || run.slots().filter(|slot| slot.outbox.as_ref().is_some_and(|outbox| !outbox.is_empty()));
     let had_items = waiting().next().is_some();
-    if !checkpointer.take(run).await || !had_items {
+    if !checkpointer.take(run, true).await || !had_items {
         return;
     }
     if may_complete && !run.board.status().cut_short {
@@ -74,7 +74,7 @@ pub(super) async fn save_last(run: &Run, checkpointer: &mut Checkpointer, may_co
         run.board.input_cut_short();
         tracing::warn!(parent: &slot.span, "{} has items left in its outbox, which are kept for its next start", slot.place);
     }
-    checkpointer.take(run).await;
+    checkpointer.take(run, true).await;
 }
 
 fn refuse_if_a_stage_rejected_everything(run: &Run) {

@@ -77,6 +77,10 @@ impl Launcher {
             finite,
             threads: self.threads,
             has_checkpoints: self.checkpoints.is_some(),
+            // An outbox goes on delivering after a checkpoint, which can make dead letters.
+            follows_last: saved.is_some_and(|saved| {
+                saved.is_last && saved.stages.iter().all(|stage| stage.outbox_items() == 0)
+            }),
             folder: self.folder.clone(),
             source_names: saved.map(|saved| saved.source_names.clone()).unwrap_or_default().into(),
             lasting: self.lasting.clone(),
@@ -86,7 +90,7 @@ impl Launcher {
         let board = Arc::new(Board::new(DeadLetters::new(
             blueprint.dead_letters.clone(),
             finite && blueprint.owns_dead_letters && !has_letters,
-            saved.map(|saved| saved.dead_letters.clone()).unwrap_or_default(),
+            saved.filter(|_| whole.cuts_files_back()).map(|saved| saved.dead_letters.clone()),
             &whole,
         )));
         let watermarks = graph.nodes.iter().zip(&stages).map(|(node, saved)| {

@@ -19,7 +19,7 @@ use crate::checkpoint::Manifest;
 use crate::report::{Outcome, Report};
 use crate::world;
 
-/// How long the sinks get to clean up once another worker has been abandoned.
+/// How long the sinks get to clean up once another worker has been abandoned, or has failed to start.
 const LAST_CHANCE: Duration = Duration::from_secs(1);
 
 /// It is dropped if the run ends first.
@@ -111,6 +111,8 @@ impl Life {
         reason: String,
     ) -> Result<(), String> {
         self.blueprint = earlier;
+        // What the failed run has written must be taken back.
+        let saved = Arc::new(Manifest { is_last: false, ..Manifest::clone(&saved) });
         self.replace_run(&saved, false).await?;
         let _ = reply.send(Err(reason));
         Ok(())
@@ -139,7 +141,9 @@ impl Life {
         if run.checkpoints.as_ref().is_some_and(|report| report.lock().was_completed) {
             return None;
         } else if !self.start(run, tree, trial.is_some()).await {
-            close_sinks(run, if trial.is_some() { Outcome::Reloaded } else { outcome(run) }).await;
+            let closing =
+                close_sinks(run, if trial.is_some() { Outcome::Reloaded } else { outcome(run) });
+            let _ = tokio::time::timeout(LAST_CHANCE, closing).await;
             return None;
         }
         trial.take().into_iter().for_each(|trial| _ = trial.reply.send(Ok(())));
@@ -171,29 +175,17 @@ impl Life {
             run.board.fail(error);
         }
         tree.grow(run, &self.data, |stage| stage.is_sink).await;
+        if is_trial && !have_started(run, |stage| stage.is_sink).await {
+            return false;
+        }
         // A file's length is saved before the first write to it.
-        if self.checkpointer.is_on() && !self.checkpointer.take(run).await {
+        if self.checkpointer.is_on() && !self.checkpointer.take(run, false).await {
             return false;
         }
         let is_processing = |stage: &Stage| stage.kind == Kind::Processing;
         tree.grow(run, &self.data, |stage| is_processing(stage) && !stage.is_sink).await;
-        if is_trial {
-            // A worker answers once it has started. One that waits for a destination is given the benefit of
-            // the doubt.
-            let has_no_outbox = |stage: &Stage| stage.workers[0].slot.outbox.is_none();
-            let asked = run
-                .stages
-                .iter()
-                .map(|stage| &**stage)
-                .filter(|stage| is_processing(stage) && has_no_outbox(stage));
-            tokio::select! {
-                biased;
-                () = flush(asked) => {}
-                () = until(|| !run.can_drain()) => {}
-            }
-            if run.board.status().is_broken() {
-                return false;
-            }
+        if is_trial && !have_started(run, is_processing).await {
+            return false;
         }
         tree.grow(run, &self.data, |stage| !is_processing(stage)).await;
         true
@@ -201,7 +193,6 @@ impl Life {
 
     /// Takes checkpoints until the run is to end, or is drained for a reload.
     async fn serve<'a>(&mut self, run: &'a Run) -> Option<(Arc<Blueprint>, Reply, Paused<'a>)> {
-        let stuck = || run.slots().find(|slot| slot.outbox.is_none() && slot.is_stuck());
         loop {
             let request = tokio::select! {
                 biased;
@@ -214,8 +205,8 @@ impl Life {
                 biased;
                 _ = run.board.wait_for(|status| status.is_ending_early()) => return None,
                 paused = drain(run) => paused,
-                () = until(|| stuck().is_some()) => {
-                    let who = stuck().map_or("a worker".to_owned(), |slot| slot.place.to_string());
+                () = until(|| run.stuck().is_some()) => {
+                    let who = run.stuck().map_or("a worker".to_owned(), |slot| slot.place.to_string());
                     let reason = format!("{who} keeps retrying, so the topology cannot be drained");
                     match request {
                         Some(Request::Checkpoint(reply) | Request::Reload(_, reply)) => _ = reply.send(Err(reason)),
@@ -244,7 +235,7 @@ impl Life {
                 .checkpointer
                 .capture(run, Instant::now())
                 .await
-                .map(|(manifest, _)| manifest);
+                .map(|(manifest, _)| Manifest { is_last: true, ..manifest });
         }
         save_last(run, &mut self.checkpointer, false).await;
         if run.board.status().is_broken() {
@@ -252,6 +243,21 @@ impl Life {
         }
         self.checkpointer.load().await.map_err(|error| run.board.fail(error)).ok()
     }
+}
+
+/// A worker answers a drain once it has started. One that keeps retrying counts as having failed, unless it has
+/// an outbox.
+async fn have_started(run: &Run, is_asked: impl Fn(&Stage) -> bool) -> bool {
+    let stages = run.stages.iter().map(|stage| &**stage);
+    tokio::select! {
+        biased;
+        () = flush(stages.filter(|stage| is_asked(stage) && stage.workers[0].slot.outbox.is_none())) => {}
+        () = until(|| run.stuck().is_some() || run.is_congested()) => {}
+    }
+    if let Some(slot) = run.stuck() {
+        run.board.fail(format!("{} keeps retrying as it starts", slot.place));
+    }
+    !run.board.status().is_broken()
 }
 
 fn conclude(run: &Run) -> Report {

@@ -15,7 +15,7 @@ use crate::define::NamedPort;
 use crate::embed::Tap;
 use crate::report::{CheckpointReport, Report, StageReport};
 use crate::state::Hashing;
-use crate::tasks::{Meter, Slot, Task, WorkerTask};
+use crate::tasks::{Meter, Outbox, Slot, Task, WorkerTask};
 
 pub(crate) struct Run {
     /// Each after those that feed it.
@@ -98,12 +98,15 @@ impl Run {
         stages.flat_map(|stage| &stage.workers).map(|unit| &*unit.slot)
     }
 
-    /// False where a drain would only add to a backlog, or wait for what cannot answer.
-    pub fn can_drain(&self) -> bool {
-        let is_free = |slot: &Slot| {
-            slot.outbox.as_ref().map_or(!slot.is_stuck(), |outbox| !outbox.is_congested())
-        };
-        self.taps.iter().all(|tap| !tap.is_congested()) && self.slots().all(is_free)
+    /// A worker that keeps retrying, and that a drain would wait for.
+    pub fn stuck(&self) -> Option<&Slot> {
+        self.slots().find(|slot| slot.outbox.is_none() && slot.is_stuck())
+    }
+
+    /// Whether a drain would only add to the backlog of an outbox or a receiver.
+    pub fn is_congested(&self) -> bool {
+        self.taps.iter().any(Tap::is_congested)
+            || self.slots().flat_map(|slot| &slot.outbox).any(Outbox::is_congested)
     }
 
     pub fn report(&self) -> Report {

@@ -64,6 +64,8 @@ pub(crate) struct Job {
     pub(super) chunk: io::Result<Chunk>,
     /// Rows before this line were emitted before a restart.
     pub(super) first_new_line: u64,
+    /// Its input was cut off, so a last line without an end may not be whole.
+    pub(super) is_cut: bool,
     pub bytes_done: u64,
 }
 
@@ -245,6 +247,7 @@ impl Cutter {
             arrival: Time::now(),
             chunk,
             first_new_line,
+            is_cut: false,
             bytes_done,
         })
     }

@@ -90,11 +90,16 @@ impl Decoder {
 
     /// The error is why the input cannot be read any further.
     pub fn decode(&mut self, job: Job) -> Result<Decoded, String> {
-        let Job { file, relay, arrival, bytes_done, chunk, first_new_line } = job;
+        let Job { file, relay, arrival, bytes_done, chunk, first_new_line, is_cut } = job;
         let mut ledger = Ledger { lines: Vec::with_capacity(self.usual_rows), bad: Vec::new() };
         let indexed = chunk.map(|chunk| match &file.rows {
             RowFormat::Nio(decoder, row_bytes) => {
                 (chunk.span(), binary(&chunk, decoder.clone(), *row_bytes, &mut ledger))
+            }
+            _ if is_cut && chunk.line_ends() == 0 => {
+                let reason = "a restart cut its pipe off in this line, which may not be whole";
+                ledger.refuse(0, &String::from_utf8_lossy(chunk.bytes()), reason);
+                (chunk.span(), (Vec::new(), 1))
             }
             format => (chunk.span(), self.text(chunk, format, &mut ledger)),
         });

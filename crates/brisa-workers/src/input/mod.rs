@@ -25,7 +25,7 @@ use brisa_topology::list_fields;
 pub(crate) use cutter::{Bookmark, FileNote, Job};
 pub(crate) use decoder::{Bad, Decoded, Decoder, Good, Original};
 pub(crate) use files::Files;
-pub(crate) use follow::{Followed, Follower, News, Roster, Step};
+pub(crate) use follow::{Followed, Follower, News, Roster, Step, Unsynced};
 pub(crate) use pipe::{OpenPipe, Pipe};
 pub(crate) use refine::FieldType;
 use regex::Regex;
@@ -98,7 +98,7 @@ impl Input {
         }
     }
 
-    fn format_of(&self, file: &Path) -> Result<Format, &'static str> {
+    pub fn format_of(&self, file: &Path) -> Result<Format, &'static str> {
         Format::choose(self.format.or(self.pattern.as_ref().map(|_| Format::Text)), file)
     }
 
@@ -152,6 +152,17 @@ impl Input {
         let files = self.files().map_err(|error| stage.refuse("path", error)).ok()?;
         files.iter().for_each(|file| stage.reads("path", &self.stored_at(file)));
         let first = files.first().unwrap_or(&self.path);
+        if first.is_dir() {
+            let glob = first.join("*");
+            stage.refuse(
+                "path",
+                format_args!(
+                    "it is a folder; a glob such as \"{}\" names its files",
+                    glob.display()
+                ),
+            );
+            return None;
+        }
         let format = self.format_of(first).map_err(|reason| stage.refuse("path", reason)).ok()?;
         self.refuse_misfits(format, stage);
         let fields = match format {

@@ -1,6 +1,7 @@
 //! Reads a pipe through its spool, one writer's stream after the other.
 
 use std::io;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use brisa_input::Spool;
@@ -70,13 +71,22 @@ impl Pipe {
     ) -> io::Result<Self> {
         let open = OpenPipe::of(&place);
         let spool = match &mut *open.spool.lock() {
-            Some(spool) => spool.clone(),
+            Some(spool) if spool.path() == input.stored_at(&input.path) => spool.clone(),
             none => {
                 let (own, folder) = (input.clone(), if follows { place.folder()? } else { None });
                 let first = bookmark
                     .as_ref()
                     .filter(|_| follows)
                     .map_or(0, |bookmark| bookmark.file.number + 1);
+                let is_logged = |folder: &PathBuf| {
+                    folder.read_dir().is_ok_and(|mut files| files.next().is_some())
+                };
+                if first > 0 && folder.as_ref().is_some_and(|folder| !is_logged(folder)) {
+                    tracing::warn!(
+                        "the log of {} is gone from the state folder, with any rows that were not yet read",
+                        input.path.display()
+                    );
+                }
                 let decode = move |source| own.decode(source, &own.path);
                 none.insert(Spool::open(
                     &input.stored_at(&input.path),
@@ -115,7 +125,10 @@ impl Pipe {
         let resumed = bookmark.as_ref().map(|bookmark| {
             OpenPipe::of(&self.place).delivered(bookmark);
             let chunk = begun.chunks.resume(&bookmark.span, None)?;
-            chunk.map(|chunk| (bookmark, chunk)).ok_or_else(|| has_changed("what it brings has"))
+            chunk.map(|chunk| (bookmark, chunk)).ok_or_else(|| match self.spool.last_file() {
+                Some(log) => has_changed(&format!("its log, beside {}, has", log.display())),
+                None => has_changed("what it brings has"),
+            })
         });
         let resumed = resumed.transpose()?;
         let note = FileNote {
@@ -134,7 +147,7 @@ impl Jobs for Pipe {
     fn next_job(&mut self) -> Result<Option<Job>, String> {
         loop {
             if let Some(job) = self.current.as_mut().and_then(Cutter::next_job) {
-                return Ok(Some(job));
+                return Ok(Some(Job { is_cut: self.spool.was_cut(job.file.note.number), ..job }));
             }
             match self.open_stream().map_err(|error| cannot_read(&self.input.path, error))? {
                 Some(cutter) => self.current = cutter,

@@ -19,7 +19,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::{Delimiter, Format};
-use crate::input::{DecimalMark, EncodingName, FieldType, Input, OpenPipe};
+use crate::input::{DecimalMark, EncodingName, FieldType, Input, OpenPipe, Unsynced};
 use crate::pacer::Rate;
 
 /// Reads files or a pipe, to their end or as they grow.
@@ -152,6 +152,9 @@ impl Read {
         if !self.follow || input.is_pipe() {
             stage.state_depends_on("path", self.path.display());
         }
+        if let Some(format) = input.format_of(&self.path).ok().filter(|_| self.follow) {
+            stage.state_depends_on("format", format!("{format:?}").to_lowercase());
+        }
         if let Some(encoding) = input.encoding {
             stage.state_depends_on("encoding", encoding.name());
         }
@@ -201,6 +204,7 @@ impl Generator for Read {
     }
 
     fn checkpoint(position: &Position, place: &Place, commit: &mut Commit) {
+        Unsynced::of(place).checkpoint(commit);
         if let Some(bookmark) = &position.bookmark {
             OpenPipe::of(place).checkpoint(bookmark, commit);
         }

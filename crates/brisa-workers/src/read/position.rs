@@ -11,10 +11,15 @@ use crate::input::{Bookmark, Followed, Roster};
 pub(crate) struct Position {
     /// In the file that was read last.
     pub bookmark: Option<Bookmark>,
-    /// Set once following has begun. The bookmark of the file that was read last may be out of date here.
+    /// Set once following has begun. Its bookmarks give way to those that are here beside it.
     #[serde(skip_serializing_if = "Option::is_none", default)]
     followed: Option<Arc<Roster>>,
+    /// Those of the followed files before the last, oldest first. Moving them into the roster copies that.
+    #[serde(skip_serializing_if = "Vec::is_empty", default)]
+    earlier: Vec<Bookmark>,
 }
+
+const MOST_EARLIER: usize = 100;
 
 impl Position {
     pub fn roster(&self) -> Option<Roster> {
@@ -24,19 +29,23 @@ impl Position {
     }
 
     fn settle(&mut self) {
-        if let Some(followed) = &mut self.followed
-            && let Some(bookmark) = self.bookmark.take()
-            && let Some(file) = Arc::make_mut(followed).get_mut(&bookmark.file.number)
-        {
-            file.bookmark = Some(bookmark);
+        let Some(roster) = self.followed.as_mut().map(Arc::make_mut) else { return };
+        for bookmark in self.earlier.drain(..).chain(self.bookmark.take()) {
+            roster.entry(bookmark.file.number).and_modify(|file| file.bookmark = Some(bookmark));
         }
     }
 
     pub fn advance(&mut self, bookmark: Bookmark) {
-        if self.bookmark.as_ref().is_some_and(|last| last.file.number != bookmark.file.number) {
+        if self.earlier.len() == MOST_EARLIER {
             self.settle();
         }
-        self.bookmark = Some(bookmark);
+        let number = bookmark.file.number;
+        let last = self
+            .bookmark
+            .replace(bookmark)
+            .filter(|last| last.file.number != number && self.followed.is_some());
+        self.earlier.retain(|earlier| earlier.file.number != number);
+        self.earlier.extend(last);
     }
 
     /// A file that is known already keeps its bookmark.

@@ -1,6 +1,7 @@
 //! A `read` at work: its threads, and what they have ready.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use brisa_input::InOrder;
 use brisa_record::Record;
@@ -11,6 +12,9 @@ use super::position::Position;
 use super::{Beginning, Read};
 use crate::input::{Decoder, Files, Follower, Input, Jobs, News, OpenPipe, Pipe, Step};
 use crate::pacer::Pacer;
+
+/// Ctrl-C ends a pipe's writer too. The stop must come first, or the end of input would close the open windows.
+const SIGNAL_GRACE: Duration = Duration::from_millis(500);
 
 enum Ready {
     Delivery(Box<Delivery>),
@@ -97,7 +101,12 @@ impl Reading {
                         self.take_in(news, position, out);
                         return Ok(Flow::More);
                     }
-                    None => return Ok(Flow::End),
+                    None => {
+                        if out.place().run_has_checkpoints() && out.place().upstream().is_endless {
+                            tokio::time::sleep(SIGNAL_GRACE).await;
+                        }
+                        return Ok(Flow::End);
+                    }
                 }
             }
         };

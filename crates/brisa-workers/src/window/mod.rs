@@ -204,6 +204,8 @@ impl Worker for Window {
         self.running().close(state, Time::MAX, context);
         match state {
             Windows::Steps(steps) if !steps.is_empty() => context.finish_later(),
+            // It has nothing to close, and a later run may go on with it.
+            Windows::Last(_) => {}
             _ => *state = Windows::None,
         }
         Ok(())

@@ -108,7 +108,8 @@ impl Destination {
         match (self, outcome) {
             (Self::Replacement(replacement), Outcome::Completed) => return replacement.commit(),
             (Self::Replacement(mut replacement), Outcome::Reloaded) => replacement.is_kept = true,
-            (Self::Replacement(replacement), _) => {
+            (Self::Replacement(mut replacement), _) => {
+                replacement.is_kept = replacement.is_durable;
                 let path = replacement.target.display();
                 tracing::warn!("{path} is left as it was, since the run did not complete");
             }
@@ -146,8 +147,9 @@ impl Replacement {
         } else if !mark.is_within(&file)? {
             return Err(lost());
         }
-        let replacement =
-            Self { file: file.into(), partial, target, is_durable, is_kept: is_durable };
+        // If a reload fails from here on, the old topology goes on with it.
+        let is_kept = is_durable || mark.length() > 0;
+        let replacement = Self { file: file.into(), partial, target, is_durable, is_kept };
         replacement.file.set_len(mark.length())?;
         if let Some(old) = old {
             replacement.file.set_permissions(old.permissions())?;

@@ -3,21 +3,20 @@
 //! It works in **passes**. Each looks at all files, and then reads those that have changed, oldest first, up to the
 //! lengths that they had. So a renamed file is finished before its successor, and none starves another.
 
+mod look;
 mod rotation;
 mod tracked;
+mod unsynced;
 
 use std::collections::{BTreeMap, VecDeque};
-use std::fs::Metadata;
-use std::io;
-use std::path::PathBuf;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use ahash::{AHashMap, AHashSet};
-use brisa_input::Identity;
-use brisa_runtime::Place;
+use brisa_input::{Identity, Span};
+use brisa_runtime::{Place, Time};
 use serde::{Deserialize, Serialize};
-use tracked::{Progress, Tracked};
+use tracked::Tracked;
+pub(crate) use unsynced::Unsynced;
 
 use super::{Bookmark, Input, Job, Jobs, cannot_read};
 
@@ -34,8 +33,10 @@ pub(crate) struct Followed {
     /// The one that it was found under.
     pub name: String,
     pub identity: Identity,
-    /// It holds what has been read from another.
-    pub is_copy: bool,
+    /// Rotations of its name that were last written by then hold nothing of it, nor anything newer.
+    pub since: Time,
+    /// Set if it holds what has been read from another, which began as this span's input does.
+    pub copy_of: Option<Span>,
     pub bookmark: Option<Bookmark>,
 }
 
@@ -55,15 +56,10 @@ pub(crate) enum News {
     CaughtUp,
 }
 
-/// A file that the path or glob matches now.
-struct Match {
-    path: PathBuf,
-    metadata: Metadata,
-}
-
 pub(crate) struct Follower {
     input: Arc<Input>,
     place: Place,
+    unsynced: Option<Arc<Unsynced>>,
     /// It lives as long as somebody wants the jobs.
     wanted: Weak<()>,
     files: BTreeMap<u64, Tracked>,
@@ -90,6 +86,7 @@ impl Follower {
     ) -> Self {
         Self {
             input,
+            unsynced: place.run_has_checkpoints().then(|| Unsynced::of(&place)),
             place,
             wanted,
             next_number: roster.last_key_value().map_or(0, |(number, _)| number + 1),
@@ -108,127 +105,10 @@ impl Follower {
         }
     }
 
-    fn matches(&self) -> io::Result<Vec<Match>> {
-        let mut matches = Vec::new();
-        for path in self.input.files()? {
-            match self.input.stored_at(&path).metadata() {
-                Ok(metadata) if metadata.is_file() => matches.push(Match { path, metadata }),
-                Ok(_) => {
-                    return Err(io::Error::other(format!(
-                        "{} is no plain file; to follow a pipe, make it before the run, and name it alone",
-                        path.display()
-                    )));
-                }
-                Err(error) if error.kind() == io::ErrorKind::NotFound => {}
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(matches)
-    }
-
-    fn add(&mut self, Match { path, metadata }: Match, is_copy: bool) -> io::Result<()> {
-        let (number, name) = (self.next_number, path.to_string_lossy().into_owned());
-        self.next_number += 1;
-        let saved = Followed { name, identity: Identity::of(&metadata), is_copy, bookmark: None };
-        self.changes.push((number, Some(saved.clone())));
-        let mut file = Tracked::new(number, saved);
-        file.path = Some(self.input.stored_at(&path));
-        if !is_copy {
-            file.plan(&metadata, false);
-            // Its name may be another file's by the time that its turn comes.
-            if self.due.len() < MOST_OPEN {
-                file.hold_open()?;
-            }
-            self.due.push_back(number);
-        }
-        self.files.insert(number, file);
-        Ok(())
-    }
-
     fn remove(&mut self, number: u64) {
         self.files.remove(&number);
         self.due.retain(|due| *due != number);
         self.changes.push((number, None));
-    }
-
-    /// Finds what the next pass has to read.
-    fn look(&mut self) -> io::Result<()> {
-        let matches = self.matches()?;
-        if self.is_first_pass && matches.is_empty() {
-            tracing::warn!(
-                "there is no file at {} yet; waiting for one",
-                self.input.path.display()
-            );
-        }
-        let by_identity =
-            AHashMap::from_iter(matches.iter().map(|found| (Identity::of(&found.metadata), found)));
-        let by_name =
-            AHashMap::from_iter(matches.iter().map(|found| (found.path.to_string_lossy(), found)));
-        let mut between = Vec::new();
-        for number in Vec::from_iter(self.files.keys().copied()) {
-            let Some(Tracked { saved, .. }) = self.files.get(&number) else { continue };
-            let successor = by_name.get(&*saved.name).map(|found| &found.metadata);
-            let is_replaced = successor
-                .is_some_and(|next| next.len() > 0 && Identity::of(next) != saved.identity);
-            between.extend(self.look_at(
-                number,
-                by_identity.get(&saved.identity).copied(),
-                is_replaced,
-            )?);
-        }
-        let mut known = AHashSet::from_iter(self.files.values().map(|file| file.saved.identity));
-        // One that the path does not match will not come up again, so it cannot wait for a verdict.
-        let unmatched = between.into_iter().map(|found| (found, Some(false)));
-        for (found, if_unsure) in unmatched.chain(matches.into_iter().map(|found| (found, None))) {
-            if known.insert(Identity::of(&found.metadata))
-                && let Some(is_copy) = self.is_copy(&found).or(if_unsure)
-            {
-                self.add(found, is_copy)?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Gives the files that took its name after it, and were rotated away unseen.
-    fn look_at(
-        &mut self,
-        number: u64,
-        matched: Option<&Match>,
-        is_replaced: bool,
-    ) -> io::Result<Vec<Match>> {
-        let file = self.files.get_mut(&number).expect("it is tracked");
-        if file.saved.is_copy {
-            if matched.is_none() {
-                self.remove(number);
-            }
-            return Ok(Vec::new());
-        }
-        file.path = matched.map(|found| self.input.stored_at(&found.path)).or(file.path.take());
-        let metadata = match (file.open_metadata()?, matched) {
-            (Some(metadata), _) => Some(metadata),
-            (None, Some(found)) => Some(found.metadata.clone()),
-            (None, None) => rotation::find_renamed(&self.input, file)?,
-        };
-        let Some(metadata) = metadata.filter(|_| !file.is_lost) else {
-            return self.recover(number);
-        };
-        if file.has_changed(&metadata) && file.is_rewritten()? {
-            return self.recover(number);
-        }
-        let standing = (matched.is_none(), is_replaced);
-        let is_news = std::mem::replace(&mut file.standing, standing) != standing;
-        match file.next_move(&metadata, matched.is_some(), is_replaced) {
-            Progress::Read { is_final } => {
-                file.plan(&metadata, is_final);
-                self.due.push_back(number);
-            }
-            Progress::Rest => {}
-            Progress::Done => {
-                self.remove(number);
-                return Ok(Vec::new());
-            }
-        }
-        Ok(if is_news { rotation::successors(&file.saved.name, &metadata) } else { Vec::new() })
     }
 
     /// The next job of the pass.
@@ -237,6 +117,9 @@ impl Follower {
             let file = self.files.get_mut(&number).expect("it is tracked");
             let job = file.next_job(&self.input, &self.place);
             if let Some(job) = job.map_err(|error| cannot_read(file.saved.name.as_ref(), error))? {
+                if let Some((unsynced, handle)) = self.unsynced.as_ref().zip(file.handle()) {
+                    unsynced.add(file.saved.identity, handle);
+                }
                 return Ok(Some(job));
             }
             self.due.pop_front();

@@ -10,13 +10,17 @@ use brisa_input::{Chunk, Growing, Identity, Span};
 use brisa_runtime::Place;
 
 use super::Followed;
+use crate::format::Format;
 use crate::input::cutter::{Begun, Cutter, FileNote};
 use crate::input::{Bookmark, Input, Job};
 
 /// A file that has lost its name and been still for this long has its last line read, ended or not.
 const FINISHED_AFTER: Duration = Duration::from_secs(5);
 /// It is watched for this long, since its writer may be slow to move on.
-const DROPPED_AFTER: Duration = Duration::from_secs(30);
+pub(super) const DROPPED_AFTER: Duration = Duration::from_secs(30);
+
+/// A cell that has more lines than this is more likely a stray quote.
+const MANY_LINES: usize = 50;
 
 /// A length, and when the file was last written.
 type Stamp = (u64, Option<SystemTime>);
@@ -58,8 +62,11 @@ pub(super) struct Tracked {
     done: Option<(Stamp, bool)>,
     changed_at: Instant,
     was_replaced: bool,
+    is_stalled: bool,
     /// At the last look: whether the path missed it, and whether another file had its name.
     pub standing: (bool, bool),
+    /// When it was first found to be nowhere, if it is remembered in case it comes back.
+    pub missed_since: Option<Instant>,
     /// It does not hold the last chunk any more.
     pub is_lost: bool,
     /// This pass is its last.
@@ -74,6 +81,9 @@ pub(super) fn attach(
     name: &Path,
     last: Option<&LastChunk>,
 ) -> io::Result<Option<(Begun, Option<Chunk>)>> {
+    if input.format_of(name) != Ok(Format::Nio) {
+        handle.pass_over_hole()?;
+    }
     let header = last.and_then(|last| last.file.header.clone());
     let Some(mut begun) = input.begin(input.decode(handle.source_at(0), name)?, name, header)?
     else {
@@ -101,7 +111,9 @@ impl Tracked {
             done: None,
             changed_at: Instant::now(),
             was_replaced: false,
+            is_stalled: false,
             standing: (false, false),
+            missed_since: None,
             is_lost: false,
             is_over: false,
         }
@@ -109,6 +121,10 @@ impl Tracked {
 
     pub fn is_open(&self) -> bool {
         self.handle.is_some()
+    }
+
+    pub fn handle(&self) -> Option<&Growing> {
+        self.handle.as_ref()
     }
 
     /// Whether this process has read any of it.
@@ -210,6 +226,14 @@ impl Tracked {
                 job.place().map(|(span, file)| LastChunk { span, file }).or(self.last.take());
             self.saved.bookmark = None;
             return Ok(Some(job));
+        }
+        let is_stalled =
+            self.cutter.as_ref().is_some_and(|cutter| cutter.chunks.held_lines() > MANY_LINES);
+        if !std::mem::replace(&mut self.is_stalled, is_stalled) && is_stalled {
+            tracing::warn!(
+                "{}: a quote is still open after {MANY_LINES} lines, which wait for its end; if quotes mean nothing there, set `quotes = false`",
+                self.saved.name
+            );
         }
         if self.last.is_none() {
             // The decoders of gzip and UTF-16 cannot wait for their first bytes.
