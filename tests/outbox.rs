@@ -103,9 +103,12 @@ async fn a_stage_that_keeps_retrying_holds_up_no_other_branch_and_declines_a_rel
     .feeding("many", numbers(u64::MAX, 1), "slow")
     .feeding(
         "slow",
-        relay(|_| Ok(std::thread::sleep(Duration::from_millis(1))))
-            .declaring(|stage| stage.blocking())
-            .define(),
+        relay(|_| {
+            std::thread::sleep(Duration::from_millis(1));
+            Ok(())
+        })
+        .declaring(|stage| stage.blocking())
+        .define(),
         "out",
     )
     .last("out", sink);
