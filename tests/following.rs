@@ -331,3 +331,18 @@ async fn a_quote_that_holds_many_lines_back_is_reported() {
     folder.append("in.csv", format!("\"{}", numbers(0..100)));
     run.until_logged("in.csv: a quote is still open");
 }
+
+#[tokio::test]
+async fn a_file_that_first_comes_and_is_rotated_while_the_run_is_down_is_found() {
+    let folder = following("path = 'in.log'");
+    folder.write("in.log.2", "from before the run\n");
+    let run = folder.start("10ms");
+    folder.until_saved("in.log").await;
+    run.stop(0);
+    shell(
+        &folder,
+        "sleep 0.05; seq 0 3 > in.log; mv in.log in.log.1; sleep 0.05; seq 4 5 > in.log",
+    );
+    let _run = folder.start("10ms");
+    expect(&folder, &numbers(0..6)).await;
+}

@@ -15,7 +15,8 @@ use crate::source::Source;
 const REMEMBERED: usize = 1024;
 
 /// What stays the same when a file is renamed. The device is left out, since its number changes with a reboot.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// The default is of no file.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Identity {
     pub(crate) inode: u64,
     /// In nanoseconds. Where the system keeps it, it tells a file from an earlier one with the same inode.

@@ -48,6 +48,7 @@ impl Follower {
                 "there is no file at {} yet; waiting for one",
                 self.input.path.display()
             );
+            self.await_file()?;
         }
         let by_identity =
             AHashMap::from_iter(matches.iter().map(|found| (found.identity(), found)));
@@ -78,6 +79,29 @@ impl Follower {
         Ok(())
     }
 
+    /// Saves a name that has no file yet, so that one which comes and is rotated while the run is down is found.
+    fn await_file(&mut self) -> io::Result<()> {
+        if let ([path], true) = (&self.input.files()?[..], self.files.is_empty()) {
+            self.track(path, Identity::default(), Time::now(), None);
+        }
+        Ok(())
+    }
+
+    fn track(
+        &mut self,
+        path: &Path,
+        identity: Identity,
+        since: Time,
+        copy_of: Option<Span>,
+    ) -> u64 {
+        let (number, name) = (self.next_number, path.to_string_lossy().into_owned());
+        self.next_number += 1;
+        let saved = Followed { name, identity, since, copy_of, bookmark: None };
+        self.changes.push((number, Some(saved.clone())));
+        self.files.insert(number, Tracked::new(number, saved));
+        number
+    }
+
     fn matches(&self) -> io::Result<Vec<Found>> {
         let mut matches = Vec::new();
         for path in self.input.files()? {
@@ -98,12 +122,9 @@ impl Follower {
     }
 
     fn add(&mut self, found: Found, copy_of: Option<Span>) -> io::Result<()> {
-        let (number, name) = (self.next_number, found.path.to_string_lossy().into_owned());
-        self.next_number += 1;
-        let since = written_at(&found.metadata);
-        let saved = Followed { name, identity: found.identity(), since, copy_of, bookmark: None };
-        self.changes.push((number, Some(saved.clone())));
-        let mut file = Tracked::new(number, saved);
+        let number =
+            self.track(&found.path, found.identity(), written_at(&found.metadata), copy_of);
+        let file = self.files.get_mut(&number).expect("it is tracked");
         file.path = Some(self.input.stored_at(&found.path));
         if copy_of.is_none() {
             file.plan(&found.metadata, false);
@@ -113,7 +134,6 @@ impl Follower {
             }
             self.due.push_back(number);
         }
-        self.files.insert(number, file);
         Ok(())
     }
 
