@@ -17,7 +17,7 @@ const MAGIC: &[u8] = b"brisa checkpoint\n";
 pub(crate) struct Manifest {
     pub taken_at: Time,
     pub is_finite: bool,
-    /// Its run was suspended or had ended, so no sink has written anything after it.
+    /// Its run was stopped or had ended, so no sink has written anything after it.
     pub is_last: bool,
     /// A finite run has completed, and its output is in place.
     pub is_completed: bool,

@@ -138,6 +138,10 @@ impl Store {
             ));
         }
         let number = found.as_ref().map_or(0, |found| found.number);
+        if let Some(found) = found.as_mut().filter(|_| !faults.is_empty()) {
+            // A run has gone on from it.
+            found.loaded.is_last = false;
+        }
         for fault in faults {
             match &found {
                 Some(found) => tracing::warn!(

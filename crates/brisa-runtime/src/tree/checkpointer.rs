@@ -114,7 +114,7 @@ impl Checkpointer {
         true
     }
 
-    /// A whole checkpoint of a run that has yet to start or, if it `is_last`, stays paused. Gives whether it
+    /// A whole checkpoint of a run that has yet to start, or stays paused. Gives whether it
     /// counts.
     pub async fn take(&mut self, run: &Run, is_last: bool) -> bool {
         match self.capture(run, Instant::now()).await {

@@ -56,16 +56,16 @@ pub(super) async fn suspend(run: &Run, paused: Paused<'_>) {
     }
 }
 
-/// Takes a checkpoint, lets the outboxes empty, and notes what left them. With `may_complete`, a run whose
-/// input has ended waits for them until it is stopped.
-pub(super) async fn save_last(run: &Run, checkpointer: &mut Checkpointer, may_complete: bool) {
+/// Takes a checkpoint, lets the outboxes empty, and notes what left them. If no reload follows, it `is_last`,
+/// and a run whose input has ended waits for them until it is stopped.
+pub(super) async fn save_last(run: &Run, checkpointer: &mut Checkpointer, is_last: bool) {
     let waiting =
         || run.slots().filter(|slot| slot.outbox.as_ref().is_some_and(|outbox| !outbox.is_empty()));
     let had_items = waiting().next().is_some();
-    if !checkpointer.take(run, true).await || !had_items {
+    if !checkpointer.take(run, is_last).await || !had_items {
         return;
     }
-    if may_complete && !run.board.status().cut_short {
+    if is_last && !run.board.status().cut_short {
         until(|| waiting().next().is_none() || run.board.status().is_ending_early()).await;
     }
     let emptied = until(|| waiting().all(|slot| slot.is_stuck()) || run.board.status().is_broken());
@@ -74,7 +74,7 @@ pub(super) async fn save_last(run: &Run, checkpointer: &mut Checkpointer, may_co
         run.board.input_cut_short();
         tracing::warn!(parent: &slot.span, "{} has items left in its outbox, which are kept for its next start", slot.place);
     }
-    checkpointer.take(run, true).await;
+    checkpointer.take(run, is_last).await;
 }
 
 fn refuse_if_a_stage_rejected_everything(run: &Run) {

@@ -230,18 +230,17 @@ impl Life {
 
     /// All that a suspended run holds, for the next.
     async fn hand_over(&mut self, run: &Run) -> Option<Manifest> {
-        if !self.checkpointer.is_on() {
-            return self
-                .checkpointer
-                .capture(run, Instant::now())
-                .await
-                .map(|(manifest, _)| Manifest { is_last: true, ..manifest });
-        }
-        save_last(run, &mut self.checkpointer, false).await;
-        if run.board.status().is_broken() {
-            return None;
-        }
-        self.checkpointer.load().await.map_err(|error| run.board.fail(error)).ok()
+        let saved = if self.checkpointer.is_on() {
+            save_last(run, &mut self.checkpointer, false).await;
+            if run.board.status().is_broken() {
+                return None;
+            }
+            self.checkpointer.load().await.map_err(|error| run.board.fail(error)).ok()?
+        } else {
+            self.checkpointer.capture(run, Instant::now()).await?.0
+        };
+        // Only in this process, since a later one may fall back to it from a damaged successor.
+        Some(Manifest { is_last: true, ..saved })
     }
 }
 
