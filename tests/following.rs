@@ -99,6 +99,31 @@ async fn a_file_that_is_rewritten_or_made_again_is_read_from_its_start() {
 }
 
 #[tokio::test]
+async fn a_longer_rewrite_that_differs_only_in_its_middle_is_no_append() {
+    let (folder, mut want) = (following("path = 'in.log'"), String::new());
+    let mut run = folder.start("10ms");
+    for turn in 0..3 {
+        let text = numbers(0..1000) + &numbers(turn..turn + 1) + &numbers(0..1000 + turn);
+        want += &text;
+        if turn == 2 {
+            // The last chunk, which a restart always checks, must not hold the middle.
+            folder.append("in.log", "1001\n");
+            folder.lines("out.txt", 4004).await;
+            want.insert_str(want.len() - text.len(), "1001\n");
+            run.stop(0);
+            folder.write("in.log", &text);
+            run = folder.start("10ms");
+        } else {
+            // With no truncating, which a look could catch in the act.
+            let mut options = std::fs::File::options();
+            let file = options.create(true).truncate(false).write(true).open(folder.path("in.log"));
+            file.unwrap().write_all(text.as_bytes()).unwrap();
+        }
+        expect(&folder, &want).await;
+    }
+}
+
+#[tokio::test]
 async fn a_glob_takes_new_files_and_no_copy_of_an_old_one() {
     let folder = following("path = 'in*.log*'");
     (0..200).for_each(|file| folder.write(&format!("in{file}.log"), numbers(file..file + 1)));

@@ -129,10 +129,11 @@ fn a_completed_run_stays_completed_even_if_it_died_just_after_placing_its_output
 async fn a_file_that_someone_else_has_changed_is_never_cut() {
     // What is done to the file after a kill, what is kept of it then, and whether that is worth a warning.
     type Change = (fn(&Folder), &'static str, bool);
-    let changes: [Change; 4] = [
+    let changes: [Change; 5] = [
         (|_| {}, "old\n", false),
         (|folder| folder.append("out.txt", "theirs\n"), "old\na\ntheirs\n", true),
         (|folder| folder.write("out.txt", "new\nb\n"), "new\nb\n", true),
+        (|folder| folder.write("out.txt", "old\nb\n"), "old\nb\n", true),
         (|folder| folder.rename("out.txt", "out.1"), "", false),
     ];
     for (change, kept, warns) in changes {
@@ -165,4 +166,19 @@ async fn a_sink_with_a_partial_output_cannot_be_renamed() {
     assert!(
         folder.brisa(&RESUME).stderr.contains("stage `s1`: it has saved a position in its output")
     );
+}
+
+#[tokio::test]
+async fn a_partial_output_that_was_edited_does_not_take_the_name() {
+    let folder = Folder::new();
+    folder.write("in.jsonl", rows(70_000));
+    break_off(&folder, "path = 'in.jsonl'", "path = 'out.jsonl'", "").await;
+    folder.write("out.jsonl.partial", folder.read("out.jsonl.partial").replacen('0', "7", 1));
+    let finished = go_on(&folder, "path = 'in.jsonl'", "path = 'out.jsonl'", "");
+    assert!(
+        finished.stderr.contains("does not hold the rows up to the checkpoint"),
+        "{}",
+        finished.stderr
+    );
+    assert!(!folder.path("out.jsonl").exists());
 }

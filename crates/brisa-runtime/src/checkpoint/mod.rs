@@ -12,6 +12,7 @@ mod held;
 mod log;
 mod manifest;
 mod output_file;
+mod own_bytes;
 mod restore;
 mod show;
 mod storage;

@@ -1,57 +1,54 @@
 //! A file that is added to, and cut back to its checkpointed length after a crash.
-//!
-//! It must never be cut where someone else has added to it. So before each write a **note** beside the
-//! checkpoints says which stretch at its end will be ours.
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::ops::Range;
+use std::fs::File;
+use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 
 use super::folder::{make_folder, sync_name};
+use super::own_bytes::{Note, Stretch};
 use crate::api::{Commit, Place};
 
 /// So many bytes before a mark tell whether it is still the same file.
-const CHECKED_BYTES: u64 = 4096;
-/// The system writes a file's changes out within this time, synced or not.
-const WRITEBACK: Duration = Duration::from_secs(60);
+const TAIL_BYTES: u64 = 4096;
 
 /// How long a file was at a checkpoint. The default is of no file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileMark {
     path: String,
-    length: u64,
-    checksum: u32,
+    tail: Stretch,
+    /// It ends there too, and holds only our own writes.
+    own: Stretch,
 }
 
 impl FileMark {
     /// The mark of the file's present end. One that does not exist is empty.
-    pub fn of(path: &Path) -> io::Result<Self> {
+    pub(crate) fn of(path: &Path) -> io::Result<Self> {
         match File::open(path) {
             Err(error) if error.kind() == ErrorKind::NotFound => {
                 Ok(Self { path: path.to_string_lossy().into(), ..Self::default() })
             }
-            file => Self::of_open(&file?, path),
+            file => Self::of_open(&file?, path, Stretch::default()),
         }
     }
 
-    fn of_open(file: &File, path: &Path) -> io::Result<Self> {
+    fn of_open(file: &File, path: &Path, own: Stretch) -> io::Result<Self> {
         let length = file.metadata()?.len();
-        Ok(Self { path: path.to_string_lossy().into(), length, checksum: checksum(file, length)? })
+        let tail = Stretch::empty_at(length.saturating_sub(TAIL_BYTES)).read_on(file, length)?;
+        let own = if own.end == tail.end { own } else { Stretch::empty_at(tail.end) };
+        Ok(Self { path: path.to_string_lossy().into(), tail, own })
     }
 
     /// The file's length.
     pub fn length(&self) -> u64 {
-        self.length
+        self.tail.end
     }
 
     /// Whether this file still holds what the marked one did, as far as its last bytes tell.
     pub fn is_within(&self, file: &File) -> io::Result<bool> {
-        Ok(file.metadata()?.len() >= self.length && checksum(file, self.length)? == self.checksum)
+        self.tail.is_in(file)
     }
 
     /// Takes back what was written after the mark, unless someone else has changed the file. Without a
@@ -61,73 +58,33 @@ impl FileMark {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
             file => file?,
         };
-        let (length, is_intact) = (file.metadata()?.len(), self.is_within(&file)?);
+        let is_intact = self.is_within(&file)?;
         let Some(path) = note else {
-            return if is_intact { file.set_len(self.length) } else { Ok(()) };
+            return if is_intact { file.set_len(self.length()) } else { Ok(()) };
         };
         let Some(note) = Note::read(path)? else { return Ok(()) };
-        let is_ours = note.own.start <= self.length
-            && (length <= note.own.end || (!note.is_closed && lost_power(&file, path)?));
-        let own = if is_intact && is_ours {
-            file.set_len(self.length)?;
+        let start = note.after.start;
+        let kept = match start == self.own.start {
+            true => self.own,
+            false => Stretch::empty_at(start).read_on(&file, self.length())?,
+        };
+        let is_ours = is_intact
+            && start <= self.length()
+            && (note.covers(&file, kept)? || note.has_lost_power(path, &file)?);
+        let own = if is_ours {
+            file.set_len(self.length())?;
             file.sync_data()?;
-            note.own.start..self.length
+            kept
         } else {
-            if note.own.end > self.length {
+            if note.after.end > self.length() {
                 tracing::warn!(
                     "{} was changed by something else, so it is not cut back; rows since the last checkpoint may come twice",
                     self.path
                 );
             }
-            length..length
+            Stretch::empty_at(file.metadata()?.len())
         };
-        Note { own, is_closed: true }.write(&File::options().write(true).open(path)?)
-    }
-}
-
-fn checksum(mut file: &File, end: u64) -> io::Result<u32> {
-    let (start, mut bytes) = (end.saturating_sub(CHECKED_BYTES), Vec::new());
-    file.seek(SeekFrom::Start(start))?;
-    file.take(end - start).read_to_end(&mut bytes)?;
-    Ok(crc32fast::hash(&bytes))
-}
-
-/// A note is not synced for each write, so a power cut can leave it a little behind its file.
-fn lost_power(file: &File, note: &Path) -> io::Result<bool> {
-    let uptime = fs::read_to_string("/proc/uptime")
-        .ok()
-        .and_then(|text| text.split(' ').next()?.parse().ok());
-    let boot =
-        uptime.and_then(|seconds| SystemTime::now().checked_sub(Duration::from_secs_f64(seconds)));
-    let changed = file.metadata()?.modified()?;
-    Ok(boot.is_some_and(|boot| changed < boot)
-        && changed <= note.metadata()?.modified()? + WRITEBACK)
-}
-
-struct Note {
-    own: Range<u64>,
-    /// No write of ours can be missing from it.
-    is_closed: bool,
-}
-
-impl Note {
-    fn read(path: &Path) -> io::Result<Option<Self>> {
-        let bytes = match fs::read(path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            bytes => bytes?,
-        };
-        let ([start, end, is_closed], []) = bytes.as_chunks() else { return Ok(None) };
-        let own = u64::from_le_bytes(*start)..u64::from_le_bytes(*end);
-        Ok(Some(Self { own, is_closed: u64::from_le_bytes(*is_closed) != 0 }))
-    }
-
-    fn write(&self, mut file: &File) -> io::Result<()> {
-        file.rewind()?;
-        file.write_all(
-            [self.own.start, self.own.end, self.is_closed.into()]
-                .map(u64::to_le_bytes)
-                .as_flattened(),
-        )
+        Note::at_rest(own, true).write(&File::options().write(true).open(path)?)
     }
 }
 
@@ -139,7 +96,7 @@ pub struct OutputFile {
     path: PathBuf,
     note: Option<File>,
     /// Its last stretch, which holds only our own writes.
-    own: Range<u64>,
+    own: Stretch,
     is_synced: bool,
 }
 
@@ -160,19 +117,27 @@ impl OutputFile {
         Self::append_to(path, note.as_deref())
     }
 
+    /// Goes on from `mark` in a file that holds nothing but our own writes, and is open to read and append. All
+    /// of it is checked, and `None` means that it is not as it was.
+    pub fn resume(file: File, path: &Path, mark: &FileMark) -> io::Result<Option<Self>> {
+        if mark.own.start > 0 || !mark.own.is_in(&file)? {
+            return Ok(None);
+        }
+        file.set_len(mark.length())?;
+        Ok(Some(Self::new(file, path, mark.own)))
+    }
+
+    fn new(file: File, path: &Path, own: Stretch) -> Self {
+        Self { file: file.into(), path: path.to_owned(), note: None, own, is_synced: false }
+    }
+
     pub(crate) fn append_to(path: &Path, note: Option<&Path>) -> io::Result<Self> {
         let file = File::options().create(true).append(true).read(true).open(path)?;
         let length = file.metadata()?.len();
-        let mut output = Self {
-            file: file.into(),
-            path: path.to_owned(),
-            note: None,
-            own: length..length,
-            is_synced: false,
-        };
+        let mut output = Self::new(file, path, Stretch::empty_at(length));
         if let Some(path) = note {
             output.own = Note::read(path)?
-                .map(|note| note.own)
+                .map(|note| note.after)
                 .filter(|own| own.end == length)
                 .unwrap_or(output.own);
             make_folder(path.parent().expect("it is in a folder"))?;
@@ -186,7 +151,7 @@ impl OutputFile {
 
     fn sync_note(&self, is_closed: bool) -> io::Result<()> {
         let Some(file) = &self.note else { return Ok(()) };
-        Note { own: self.own.clone(), is_closed }.write(file)?;
+        Note::at_rest(self.own, is_closed).write(file)?;
         file.sync_data()
     }
 
@@ -197,11 +162,11 @@ impl OutputFile {
 
     /// Adds to its end.
     pub fn append(&mut self, bytes: &[u8]) -> io::Result<()> {
+        let length = self.file.metadata()?.len();
+        let before = if length == self.own.end { self.own } else { Stretch::empty_at(length) };
+        self.own = before.followed_by(bytes);
         if let Some(note) = &self.note {
-            let length = self.file.metadata()?.len();
-            let start = if length == self.own.end { self.own.start } else { length };
-            self.own = start..length + bytes.len() as u64;
-            Note { own: self.own.clone(), is_closed: false }.write(note)?;
+            Note { before, after: self.own, is_closed: false }.write(note)?;
         }
         self.is_synced = false;
         (&*self.file).write_all(bytes)
@@ -212,7 +177,7 @@ impl OutputFile {
         if !std::mem::replace(&mut self.is_synced, true) {
             commit.sync(self.file.clone(), &self.path);
         }
-        FileMark::of_open(&self.file, &self.path)
+        FileMark::of_open(&self.file, &self.path, self.own)
     }
 
     /// Notes that whatever the file gains from now on is someone else's.

@@ -3,7 +3,6 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use brisa_input::is_standard_stream;
 use brisa_runtime::{Commit, FileMark, Outcome, OutputFile, Place, sync_name};
@@ -19,7 +18,7 @@ pub(super) enum Destination {
 
 /// A file that takes another's name if it is committed.
 pub(super) struct Replacement {
-    file: Arc<File>,
+    output: OutputFile,
     partial: PathBuf,
     target: PathBuf,
     /// A later run may go on with it.
@@ -89,7 +88,7 @@ impl Destination {
             Self::Stdout => io::stdout().write_all(rows).and_then(|()| io::stdout().flush()),
             Self::Stream(file) => file.write_all(rows),
             Self::Appended(output, _) => output.append(rows),
-            Self::Replacement(replacement) => (&*replacement.file).write_all(rows),
+            Self::Replacement(replacement) => replacement.output.append(rows),
         }
     }
 
@@ -97,10 +96,7 @@ impl Destination {
         match self {
             Self::Stdout | Self::Stream(_) => Ok(FileMark::default()),
             Self::Appended(output, _) => output.checkpoint(commit),
-            Self::Replacement(Replacement { file, partial, .. }) => {
-                commit.sync(file.clone(), partial);
-                FileMark::of(partial)
-            }
+            Self::Replacement(replacement) => replacement.output.checkpoint(commit),
         }
     }
 
@@ -144,15 +140,13 @@ impl Replacement {
         let file = File::options().create(true).append(true).read(true).open(&partial)?;
         if let Err(TryLockError::WouldBlock) = file.try_lock() {
             return Err(io::Error::other("another run is writing it"));
-        } else if !mark.is_within(&file)? {
-            return Err(lost());
         }
+        let output = OutputFile::resume(file, &partial, mark)?.ok_or_else(lost)?;
         // If a reload fails from here on, the old topology goes on with it.
         let is_kept = is_durable || mark.length() > 0;
-        let replacement = Self { file: file.into(), partial, target, is_durable, is_kept };
-        replacement.file.set_len(mark.length())?;
+        let replacement = Self { output, partial, target, is_durable, is_kept };
         if let Some(old) = old {
-            replacement.file.set_permissions(old.permissions())?;
+            replacement.output.file().set_permissions(old.permissions())?;
         }
         Ok(replacement)
     }
@@ -160,7 +154,7 @@ impl Replacement {
     fn commit(mut self) -> io::Result<()> {
         // A power cut must not trade the old output for an empty file.
         if self.is_durable || self.target.exists() {
-            self.file.sync_data()?;
+            self.output.file().sync_data()?;
         }
         fs::rename(&self.partial, &self.target)?;
         self.is_kept = true;

@@ -145,6 +145,7 @@ impl Follower {
         namesake: Option<&Found>,
         folders: &mut Folders,
     ) -> io::Result<Vec<Found>> {
+        let files = self.files.len();
         let file = self.files.get_mut(&number).expect("it is tracked");
         let is_copy = file.saved.copy_of.is_some();
         if matched.is_some() || (namesake.is_some() && !is_copy) {
@@ -191,6 +192,7 @@ impl Follower {
         }
         match file.next_move(&metadata, matched.is_some(), is_replaced) {
             Progress::Read { is_final } => {
+                file.check_if_cheap(&metadata, files);
                 file.plan(&metadata, is_final);
                 self.due.push_back(number);
             }

@@ -134,9 +134,9 @@ impl Follower {
                 found.path == Path::new(name) && !file.was_read() && !last.span.is_short();
             ((is_recent && is_rotation_of(&found.path, name)) || may_be_itself)
                 && !is_read(found.identity())
-                && (self
-                    .whole(found, true)
-                    .and_then(|handle| attach(&self.input, &handle, name.as_ref(), Some(last))))
+                && (self.whole(found, true).and_then(|handle| {
+                    attach(&self.input, &handle, name.as_ref(), Some(last), false)
+                }))
                 .is_ok_and(|attached| attached.is_some())
         };
         folders
@@ -148,7 +148,7 @@ impl Follower {
     }
 
     fn has_head(&self, found: &Found, span: &Span, is_final: bool) -> io::Result<bool> {
-        let begun = attach(&self.input, &self.whole(found, is_final)?, &found.path, None)?;
+        let begun = attach(&self.input, &self.whole(found, is_final)?, &found.path, None, false)?;
         begun.map_or(Ok(false), |(mut begun, _)| begun.chunks.has_head_of(span))
     }
 

@@ -22,6 +22,10 @@ pub(super) const DROPPED_AFTER: Duration = Duration::from_secs(30);
 /// A cell that has more lines than this is more likely a stray quote.
 const MANY_LINES: usize = 50;
 
+/// Only reading a file again tells a rewrite from an append for certain. For that, the followed files share the
+/// first number of bytes, and the second for each second that one has been still, up to the third.
+const REREAD: (f64, f64, Duration) = (524_288.0, 33_554_432.0, Duration::from_secs(8));
+
 /// A length, and when the file was last written.
 type Stamp = (u64, Option<SystemTime>);
 
@@ -63,6 +67,8 @@ pub(super) struct Tracked {
     changed_at: Instant,
     was_replaced: bool,
     is_stalled: bool,
+    /// The next attaching checks all that has been read of it.
+    checks_all: bool,
     /// At the last look: whether the path missed it, and whether another file had its name.
     pub standing: (bool, bool),
     /// When it was first found to be nowhere, if it is remembered in case it comes back.
@@ -74,12 +80,13 @@ pub(super) struct Tracked {
 }
 
 /// Opens a file at its top, or just after the `last` chunk with that. `None` means that it has no header, or does not
-/// hold that chunk.
+/// hold that chunk, or with `checks_all` all before it.
 pub(super) fn attach(
     input: &Input,
     handle: &Growing,
     name: &Path,
     last: Option<&LastChunk>,
+    checks_all: bool,
 ) -> io::Result<Option<(Begun, Option<Chunk>)>> {
     if input.format_of(name) != Ok(Format::Nio) {
         handle.pass_over_hole()?;
@@ -90,7 +97,8 @@ pub(super) fn attach(
         return Ok(None);
     };
     let Some(LastChunk { span, .. }) = last else { return Ok(Some((begun, None))) };
-    let chunk = begun.chunks.resume(span, Some(&|offset| Ok(handle.source_at(offset))))?;
+    let reopen: &dyn Fn(u64) -> _ = &|offset| Ok(handle.source_at(offset));
+    let chunk = begun.chunks.resume(span, (!checks_all).then_some(reopen))?;
     Ok(chunk.map(|chunk| (begun, Some(chunk))))
 }
 
@@ -112,6 +120,7 @@ impl Tracked {
             changed_at: Instant::now(),
             was_replaced: false,
             is_stalled: false,
+            checks_all: false,
             standing: (false, false),
             missed_since: None,
             is_lost: false,
@@ -206,6 +215,18 @@ impl Tracked {
         }
     }
 
+    /// Has a file that has changed checked whole before it is read on, if it can afford that as one of so many.
+    pub fn check_if_cheap(&mut self, metadata: &Metadata, files: usize) {
+        let (least, rate, longest) = REREAD;
+        let still_for = self.done.map_or(longest, |_| self.changed_at.elapsed().min(longest));
+        let is_cheap =
+            metadata.len() as f64 <= (least + rate * still_for.as_secs_f64()) / files as f64;
+        if is_cheap && self.last.is_some() && self.has_changed(metadata) {
+            self.checks_all = true;
+            self.detach();
+        }
+    }
+
     pub fn plan(&mut self, metadata: &Metadata, is_final: bool) {
         if self.has_changed(metadata) {
             self.changed_at = Instant::now();
@@ -250,13 +271,14 @@ impl Tracked {
     fn attach(&mut self, input: &Input, place: &Place) -> io::Result<bool> {
         let (handle, name) =
             (self.handle.as_ref().expect("it is open"), Path::new(&self.saved.name));
-        let (begun, chunk) = match attach(input, handle, name, self.last.as_ref()) {
+        let checks_all = std::mem::take(&mut self.checks_all);
+        let try_attach = || attach(input, handle, name, self.last.as_ref(), checks_all);
+        let (begun, chunk) = match try_attach() {
             Ok(Some(attached)) => attached,
             Err(error) if error.kind() != ErrorKind::WouldBlock => return Err(error),
             outcome => {
                 handle.allow(self.goal.0.0, true);
-                let is_only_short =
-                    || matches!(attach(input, handle, name, self.last.as_ref()), Ok(Some(_)));
+                let is_only_short = || matches!(try_attach(), Ok(Some(_)));
                 self.is_lost = self.last.is_some() && !(outcome.is_err() && is_only_short());
                 return Ok(false);
             }
