@@ -1,9 +1,12 @@
 //! Tests through the public API and the real binary. They are one program, so they link once.
 
+mod answers;
 mod backpressure;
+mod browser;
 mod calls;
 mod combining;
 mod command_line;
+mod console;
 mod diagnostics;
 mod embedding;
 mod event_time;
@@ -13,6 +16,8 @@ mod files;
 mod following;
 mod formats;
 mod generators;
+mod http_in;
+mod http_out;
 mod keyed_state;
 mod nio;
 mod outbox;

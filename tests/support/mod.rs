@@ -4,17 +4,19 @@ mod program;
 mod replay;
 mod rig;
 mod scripted;
+mod web;
 
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-pub use program::{Finished, Folder, routing_into};
+pub use program::{Finished, Folder, Running, routing_into};
 pub use replay::{Replay, seconds};
 pub use rig::{Rig, failure};
 pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
+pub use web::{Site, Webhook};
 
 /// Turns a hang into a failure. No test depends on how long anything takes.
-pub const PATIENCE: Duration = Duration::from_secs(120);
+pub const PATIENCE: Duration = Duration::from_secs(25);
 
 pub async fn eventually<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("it hangs")

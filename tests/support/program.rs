@@ -1,6 +1,6 @@
 //! A scratch folder, and the `brisa` binary run inside it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
@@ -75,6 +75,13 @@ impl Folder {
         self.spawn(&["run", "t.toml", "--state", "t.state", "--checkpoint-every", every])
     }
 
+    /// Copies one of the topologies that ship as examples to `t.toml`.
+    pub fn example(name: &str) -> Self {
+        let (folder, root) = (Self::new(), PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../.."));
+        std::fs::copy(root.join(format!("topologies/{name}.toml")), folder.path("t.toml")).unwrap();
+        folder
+    }
+
     /// Empty if there is no such file.
     pub fn read(&self, name: &str) -> String {
         std::fs::read_to_string(self.path(name)).unwrap_or_default()
@@ -82,6 +89,15 @@ impl Folder {
 
     pub fn rows(&self, name: &str) -> Vec<Value> {
         self.read(name).lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+    }
+
+    /// Whether this file holds the text, or any file within this folder.
+    pub fn holds(&self, name: impl AsRef<Path>, text: &str) -> bool {
+        let path = self.0.path().join(name);
+        match path.read_dir() {
+            Ok(mut entries) => entries.any(|entry| self.holds(entry.unwrap().path(), text)),
+            Err(_) => String::from_utf8_lossy(&std::fs::read(path).unwrap()).contains(text),
+        }
     }
 
     pub fn names(&self) -> Vec<String> {
@@ -108,14 +124,21 @@ impl Folder {
 
     /// Writes `t.toml`: `read`, then a stage for each of `stages`, then `write`.
     pub fn chain(&self, read: &str, stages: &[&str], write: &str) {
+        self.chain_from("read", read, stages, write);
+    }
+
+    /// The same from another generator.
+    pub fn chain_from(&self, worker: &str, options: &str, stages: &[&str], write: &str) {
         let link = |to: usize| {
             format!(
                 "targets.s{to} = '{}'",
                 stages.get(to).map_or("random", |stage| routing_into(stage))
             )
         };
-        let mut text =
-            format!("generating.in = {{ worker = 'read', config = {{ {read} }}, {} }}\n", link(0));
+        let mut text = format!(
+            "generating.in = {{ worker = '{worker}', config = {{ {options} }}, {} }}\n",
+            link(0)
+        );
         for (index, stage) in stages.iter().enumerate() {
             text += &format!("processing.s{index} = {{ {stage}, {} }}\n", link(index + 1));
         }
@@ -143,8 +166,16 @@ impl Folder {
     }
 
     pub fn spawn(&self, arguments: &[&str]) -> Running {
+        self.spawn_with(&[], arguments)
+    }
+
+    pub fn spawn_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Running {
         let mut command = Command::new(env!("CARGO_BIN_EXE_brisa"));
-        command.args(arguments).current_dir(self.0.path()).env_clear();
+        command
+            .args(arguments)
+            .current_dir(self.0.path())
+            .env_clear()
+            .envs(variables.iter().copied());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Running(Some(command.spawn().unwrap()))
     }
@@ -192,7 +223,7 @@ impl Running {
     }
 
     /// It reads a byte at a time, so that the rest is left for `finish`.
-    fn log_until(&mut self, is_enough: impl Fn(&str) -> bool) -> String {
+    pub fn log_until(&mut self, is_enough: impl Fn(&str) -> bool) -> String {
         let (log, mut text, mut byte) = (self.child().stderr.as_mut().unwrap(), String::new(), [0]);
         while !(text.ends_with('\n') && is_enough(&text)) {
             std::io::Read::read_exact(log, &mut byte)

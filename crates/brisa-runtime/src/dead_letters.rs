@@ -1,18 +1,24 @@
 //! The JSON Lines file of items that could not be handled.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use serde_json::value::RawValue;
+use serde_json::value::{RawValue, to_raw_value};
 
-use crate::api::{Commit, Origin, Place, Whole};
+use crate::api::{Commit, Origin, Place, Time, Whole};
 use crate::checkpoint::{FileMark, OutputFile, stage_folder};
 
 /// How many are logged too.
 const SHOWN: u64 = 5;
+/// How many are kept in memory, and how many bytes of each one's record.
+const RECENT: (usize, usize) = (100, 2048);
+
+/// The last lines of the file, the newest first, each with when it was written. A long record is cut short, as text.
+pub(crate) type RecentLetters = Mutex<VecDeque<(Time, Vec<u8>)>>;
 
 pub(crate) struct Letter {
     /// JSON.
@@ -36,6 +42,24 @@ struct Line<'a> {
     file: Option<&'a str>,
     #[serde(skip_serializing_if = "Option::is_none")]
     line: Option<u64>,
+}
+
+fn remember(recent: &RecentLetters, line: &Line) -> io::Result<()> {
+    let (most, longest) = RECENT;
+    let brief = |text: &str| format!("{}…", &text[..text.floor_char_boundary(longest)]);
+    let cut = (line.record.get().len() > longest)
+        .then(|| to_raw_value(&brief(line.record.get())))
+        .transpose()?;
+    let reason = &line.reason[..line.reason.floor_char_boundary(longest)];
+    let json = serde_json::to_vec(&Line {
+        record: cut.as_deref().unwrap_or(line.record),
+        reason,
+        ..*line
+    })?;
+    let mut recent = recent.lock();
+    recent.truncate(most - 1);
+    recent.push_front((Time::now(), json));
+    Ok(())
 }
 
 pub(crate) struct DeadLetters {
@@ -99,13 +123,14 @@ impl DeadLetters {
         let file = letter.origin.and_then(|origin| place.source_name(origin.source));
         let line = Line {
             stage: place.stage(),
-            reason: &letter.reason,
+            reason: &place.whole.secrets.mask(&letter.reason),
             record: serde_json::from_slice(&letter.record)?,
             file: file.as_deref(),
             line: letter.origin.filter(|_| file.is_some()).map(|origin| origin.position),
         };
         let mut json = serde_json::to_vec(&line)?;
         json.push(b'\n');
+        remember(&place.whole.recent_letters, &line)?;
 
         let (output, count) = &mut *self.written.lock();
         *count += 1;

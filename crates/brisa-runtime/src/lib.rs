@@ -9,6 +9,7 @@ mod define;
 mod embed;
 mod flow;
 mod machine;
+mod monitor;
 mod report;
 #[cfg(test)]
 mod simulation;
@@ -19,15 +20,18 @@ mod tree;
 mod world;
 
 pub use api::{
-    Call, Commit, Context, Declaration, Emitter, Error, Flow, Generator, HeadStart, Input, Item,
-    Items, Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink, Source, State,
-    Time, View, Watermark, Worker,
+    Answers, Call, Commit, Context, Cue, Declaration, Emitter, Error, Flow, Generator, HeadStart,
+    Input, Item, Items, Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink,
+    Source, State, Time, View, Watermark, Worker,
 };
 pub use brisa_topology::{Taken, Upstream};
 pub use bytes::Bytes;
 pub use checkpoint::{FileMark, OutputFile, SavedState, Storage, Stored, sync_name};
 pub use define::{Definition, Registry};
 pub use embed::{Checkpoints, Closed, Embedding, Master, MasterError, Receiver, Sender, Settings};
+pub use monitor::{
+    KeyPage, Monitor, Phase, Snapshot, StageSnapshot, Tap, TargetSnapshot, WorkerSnapshot,
+};
 pub use report::{CheckpointReport, Outcome, Report, StageReport};
 pub use test_kit::TestKit;
 

@@ -1,5 +1,6 @@
 //! What a run has done.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -76,6 +77,8 @@ pub struct CheckpointReport {
     pub last_pause: Duration,
     /// The size of its logs.
     pub bytes: u64,
+    /// Each stage's share of that, by its name.
+    pub stage_bytes: BTreeMap<String, u64>,
 }
 
 /// One stage's counts, summed over its workers.

@@ -1,5 +1,6 @@
 //! A topology that has passed its check.
 
+use std::collections::BTreeSet;
 use std::fmt::Write;
 use std::sync::Arc;
 
@@ -57,7 +58,23 @@ pub struct Edge {
     pub routing: Routing,
 }
 
+/// A stage and all whose items can reach it, in the order of their indexes.
+pub(crate) fn leading_to(last: usize, edges: &[Edge]) -> Vec<usize> {
+    let (mut found, mut unvisited) = (BTreeSet::from([last]), vec![last]);
+    while let Some(stage) = unvisited.pop() {
+        let senders = edges.iter().filter(|edge| edge.to == stage).map(|edge| edge.from);
+        unvisited.extend(senders.filter(|&sender| found.insert(sender)));
+    }
+    found.into_iter().collect()
+}
+
 impl<T> Graph<T> {
+    /// The stages from a generator to the one that answers its items, if one does.
+    pub fn answer_path(&self, generator: usize) -> Option<Vec<usize>> {
+        let (_, name) = self.nodes[generator].signature.answered_by.as_ref()?;
+        Some(leading_to(self.nodes.iter().position(|node| node.name == *name)?, &self.edges))
+    }
+
     /// The graph as a Mermaid flowchart.
     pub fn mermaid(&self) -> String {
         let mut chart = String::from("flowchart LR\n");

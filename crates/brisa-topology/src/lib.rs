@@ -12,7 +12,7 @@ mod stage;
 mod topology;
 
 pub use check::list_fields;
-pub use config::{Config, option_names};
+pub use config::{Config, Secrets, option_names};
 pub use diagnostics::{Diagnostics, Problem};
 pub use graph::{Edge, Graph, Node};
 pub use signature::{

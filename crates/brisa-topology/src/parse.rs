@@ -34,7 +34,7 @@ pub(crate) fn topology(source: Source, variables: Variables) -> Result<Topology,
             stages.extend(parser.stage(kind, name, table));
         }
     }
-    Ok(Topology { stages, problems: parser.problems, source: Some(source), path: None })
+    Ok(Topology { stages, problems: parser.problems, source: Some(source), ..Topology::default() })
 }
 
 #[derive(Default)]

@@ -1,9 +1,11 @@
 //! A whole topology as it was written, before any check.
 
+use std::cell::RefCell;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
+use crate::config::Secrets;
 use crate::diagnostics::{Diagnostics, Located, Problem, Source};
 use crate::parse;
 use crate::stage::{Stage, Target};
@@ -20,6 +22,7 @@ pub struct Topology {
     pub(crate) problems: Vec<Problem>,
     pub(crate) source: Option<Source>,
     pub(crate) path: Option<PathBuf>,
+    pub(crate) secrets: Secrets,
 }
 
 impl Topology {
@@ -64,7 +67,12 @@ impl Topology {
         text: &str,
         variables: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, Diagnostics> {
-        parse::topology(Source { name: name.to_owned(), text: text.to_owned() }, &variables)
+        let secrets = RefCell::new(Secrets::default());
+        let noting =
+            |name: &str| variables(name).inspect(|value| secrets.borrow_mut().add(name, value));
+        let topology =
+            parse::topology(Source { name: name.to_owned(), text: text.to_owned() }, &noting)?;
+        Ok(Self { secrets: secrets.into_inner(), ..topology })
     }
 
     /// Adds a stage.
@@ -93,6 +101,16 @@ impl Topology {
     /// The file that it was read from.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// The TOML that it was read from, with no variable filled in.
+    pub fn text(&self) -> Option<&str> {
+        self.source.as_ref().map(|source| &*source.text)
+    }
+
+    /// What its variables held.
+    pub fn secrets(&self) -> &Secrets {
+        &self.secrets
     }
 }
 

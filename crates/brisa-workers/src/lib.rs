@@ -10,6 +10,8 @@ mod dedupe;
 mod doubts;
 mod filter;
 mod format;
+#[cfg(feature = "http")]
+mod http;
 mod increase;
 mod input;
 mod keyed_rows;
@@ -19,6 +21,7 @@ mod pacer;
 mod read;
 mod sparse;
 mod tick;
+mod time_options;
 mod top;
 mod ttl;
 mod window;
@@ -31,7 +34,7 @@ const MOST_SLOTS: i64 = 10_000_000;
 
 /// A registry of the built-in workers, to add your own to.
 pub fn builtins() -> Registry {
-    Registry::new()
+    let registry = Registry::new()
         .with("read", worker!(read::Read))
         .with("tick", worker!(tick::Tick))
         .with("filter", worker!(filter::Filter))
@@ -44,5 +47,8 @@ pub fn builtins() -> Registry {
         .with("increase", worker!(increase::Increase))
         .with("top", worker!(top::Top))
         .with("debug", worker!(debug::Debug))
-        .with("write", worker!(write::Write))
+        .with("write", worker!(write::Write));
+    #[cfg(feature = "http")]
+    let registry = registry.with("http", worker!(http::Receive)).with("http", worker!(http::Post));
+    registry
 }

@@ -39,6 +39,8 @@
 
 mod cli;
 
+#[cfg(feature = "console")]
+pub use brisa_console::{Address, Console, Token};
 pub use brisa_expression::{Expression, ExpressionError};
 pub use brisa_nio as nio;
 pub use brisa_record::{

@@ -183,6 +183,13 @@ impl<G: Generator> Declaration<G> {
         self.max_ahead = Some(ahead);
     }
 
+    /// What `stage`, which `option` names, emits for its items are its [answers](crate::Place::answers), and must stay
+    /// true after a crash. So it logs each batch with its [cue](crate::Emitter::cue), and begins by
+    /// [replaying](crate::Emitter::replay) those that follow its position.
+    pub fn answered_by(&mut self, option: &str, stage: &str) {
+        self.signature.answered_by = Some((option.to_owned(), stage.to_owned()));
+    }
+
     /// Several of it can run in one stage, each taking its share by
     /// [`Place::index`](crate::Place::index). Otherwise a `count` above 1 is refused.
     pub fn shares_work(&mut self) {

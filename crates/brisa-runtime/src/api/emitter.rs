@@ -3,10 +3,30 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
 use super::{Item, Origin, Parcel, Place, Source, Time, Watermark};
 use crate::dead_letters::Letter;
 use crate::flow::{AnyBatch, Batch, Stamp};
+use crate::tasks::SavedTimes;
 use crate::world;
+
+/// When a batch arrived, and where the watermark stood. With the same cues, the same items meet the same watermarks.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Cue {
+    pub(crate) arrival: Time,
+    pub(crate) sent: Time,
+    /// The items' times had moved it this far.
+    pub(crate) reached: Time,
+}
+
+impl Cue {
+    /// When the batch arrived.
+    pub fn arrival(&self) -> Time {
+        self.arrival
+    }
+}
 
 /// Takes a generator's items, and what it knows about their time and origin.
 pub struct Emitter<T> {
@@ -29,11 +49,15 @@ pub struct Emitter<T> {
     pub(crate) greatest_time: Time,
     /// The driver reads it while the call waits.
     pub(crate) is_behind: Arc<AtomicBool>,
+    pub(crate) cue: Option<Cue>,
+    pub(crate) is_replayed: bool,
+    pub(crate) has_replayed_all: bool,
+    times: Arc<Mutex<SavedTimes>>,
     place: Place,
 }
 
 impl<T: Item> Emitter<T> {
-    pub(crate) fn new(batch: Batch<T>, place: Place) -> Self {
+    pub(crate) fn new(batch: Batch<T>, place: Place, times: Arc<Mutex<SavedTimes>>) -> Self {
         let (rejected, watermark) = (Vec::new(), Time::MIN);
         Self {
             batch,
@@ -49,6 +73,10 @@ impl<T: Item> Emitter<T> {
             stamps_ahead: Vec::new(),
             greatest_time: Time::MIN,
             is_behind: Arc::default(),
+            cue: None,
+            is_replayed: false,
+            has_replayed_all: false,
+            times,
             place,
         }
     }
@@ -76,7 +104,13 @@ impl<T: Item> Emitter<T> {
     #[inline]
     pub fn emit_at(&mut self, time: Time, item: T) {
         let source = Source { generator: self.place.ordinal, name: Source::NAMELESS };
-        self.emit_from(source.line(self.delivered + self.batch.items.len() as u64), time, item);
+        self.emit_from(source.line(self.next_number()), time, item);
+    }
+
+    /// How many items it has emitted, in all runs, which is the number of the next.
+    #[inline]
+    pub fn next_number(&self) -> u64 {
+        self.delivered + self.batch.items.len() as u64
     }
 
     /// Emits an item with its origin, which dead letters will name, and its time.
@@ -147,6 +181,23 @@ impl<T: Item> Emitter<T> {
     /// It is for input with several backlogs, each of which may hold the earliest time.
     pub fn hold_watermark(&mut self, holds: bool) {
         self.holds_watermark = holds;
+    }
+
+    /// Fixes this batch's arrival, and gives what a log must hold beside its items. Await nothing after it.
+    pub fn cue(&mut self) -> Cue {
+        let SavedTimes { watermark: sent, clock: (reached, _), .. } = *self.times.lock();
+        *self.cue.insert(Cue { arrival: world::now(), sent, reached })
+    }
+
+    /// Says that this batch is the one which had that cue.
+    pub fn replay(&mut self, cue: Cue) {
+        (self.cue, self.is_replayed) = (Some(cue), true);
+    }
+
+    /// Says that the log holds no more. Until then the watermark of a generator that is
+    /// [answered](crate::Declaration::answered_by) moves only by its cues, and a reload waits.
+    pub fn end_replay(&mut self) {
+        self.has_replayed_all = true;
     }
 
     /// Brings the next checkpoint forward, for a position that a restart could not arrive at again.

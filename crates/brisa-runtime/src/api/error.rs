@@ -1,6 +1,7 @@
 //! How a worker says that something went wrong, and what should happen next.
 
 use std::fmt;
+use std::time::Duration;
 
 /// What a worker's callbacks return.
 pub type Result<T = ()> = std::result::Result<T, Error>;
@@ -8,7 +9,8 @@ pub type Result<T = ()> = std::result::Result<T, Error>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Severity {
     Reject,
-    Retry,
+    /// With the least pause before it.
+    Retry(Duration),
     Fatal,
     OutputClosed,
 }
@@ -33,7 +35,12 @@ impl Error {
 
     /// The same call is made again after a pause, which doubles from 10 ms to 5 s.
     pub fn retry(reason: impl fmt::Display) -> Self {
-        Self::new(Severity::Retry, reason)
+        Self::retry_after(Duration::ZERO, reason)
+    }
+
+    /// Like [`retry`](Self::retry), with a pause of at least this.
+    pub fn retry_after(pause: Duration, reason: impl fmt::Display) -> Self {
+        Self::new(Severity::Retry(pause), reason)
     }
 
     /// The run fails.
@@ -48,7 +55,7 @@ impl Error {
 
     /// Whether this came from [`retry`](Self::retry).
     pub fn is_retry(&self) -> bool {
-        self.severity() == Severity::Retry
+        matches!(self.severity(), Severity::Retry(_))
     }
 
     /// Whether this came from [`fatal`](Self::fatal).

@@ -158,6 +158,7 @@ impl<T: Item> HeadStart<T> {
     fn run_pure(&mut self, index: usize, batch: &mut Arc<dyn AnyBatch>) -> Option<()> {
         let PureStage { slot, build } = &self.stages.pure[index];
         slot.audit.inspect(&**batch).ok()?;
+        self.show_to_taps(index, &**batch);
         if index == self.machines.len() {
             let outlets = Outlets::new(vec![Box::new(Outlet::gathering(&self.item))]);
             self.machines
@@ -177,6 +178,13 @@ impl<T: Item> HeadStart<T> {
         Some(())
     }
 
+    /// For what has come out of so many pure stages, and will not pass their outlets as it is.
+    fn show_to_taps(&self, passed: usize, batch: &dyn AnyBatch) {
+        let place =
+            self.stages.pure[..passed].last().map_or(&self.generator, |last| &last.slot.place);
+        place.common.watchers.sample(batch, 0..batch.len());
+    }
+
     fn combine(&mut self, batch: &Arc<dyn AnyBatch>) -> Option<Arc<dyn AnyBatch>> {
         let MergingStage { slot, combining, outputs } = self.stages.merging.as_ref()?;
         let mut combiner = self.combiner.take().or_else(|| {
@@ -187,6 +195,7 @@ impl<T: Item> HeadStart<T> {
         self.generator.common.combining_is_off.store(is_off, Relaxed);
         slot.audit.inspect(&**batch).ok()?;
         let parts = if is_off { None } else { Some(combiner.run(batch)?) };
+        parts.iter().for_each(|_| self.show_to_taps(self.stages.pure.len(), &**batch));
         self.combiner = Some(combiner);
         parts
     }

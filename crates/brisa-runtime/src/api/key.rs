@@ -72,6 +72,9 @@ pub trait KeyOf<T>: Clone + Debug + Eq + Hash + Serialize + Send + Sync + 'stati
     fn decode(saved: &[u8]) -> Result<Self, String>;
 
     #[doc(hidden)]
+    fn from_json(json: &str) -> Option<Self>;
+
+    #[doc(hidden)]
     #[inline(always)]
     fn hash_of(item: &T, fields: &[Field], hasher: &mut impl Hasher) {
         Self::of(item, fields).hash(hasher);
@@ -92,6 +95,10 @@ impl<K: Key, T: Keyed<Key = K>> KeyOf<T> for K {
         Cow::Borrowed(item.key())
     }
 
+    fn from_json(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok()
+    }
+
     #[inline]
     fn decode(saved: &[u8]) -> Result<Self, String> {
         codec::decode(saved)
@@ -104,6 +111,10 @@ impl KeyOf<Record> for RecordKey {
     #[inline]
     fn of<'a>(record: &'a Record, fields: &[Field]) -> Cow<'a, Self> {
         Cow::Owned(Self::of(record, fields))
+    }
+
+    fn from_json(json: &str) -> Option<Self> {
+        serde_json::from_str(json).ok()
     }
 
     #[inline]
@@ -128,6 +139,10 @@ impl<T> KeyOf<T> for NoKey {
     #[inline]
     fn of<'a>(_: &'a T, _: &[Field]) -> Cow<'a, Self> {
         Cow::Borrowed(&NoKey)
+    }
+
+    fn from_json(_: &str) -> Option<Self> {
+        None
     }
 
     fn decode(_: &[u8]) -> Result<Self, String> {

@@ -1,5 +1,6 @@
 //! What a worker's author implements and calls.
 
+mod answers;
 mod call;
 mod commit;
 mod context;
@@ -18,13 +19,14 @@ mod view;
 mod watermark;
 mod worker;
 
+pub use answers::Answers;
 pub use brisa_record::Time;
 pub use call::Call;
 pub use commit::Commit;
 pub use context::Context;
 pub(crate) use context::{Moment, Scene};
 pub use declaration::Declaration;
-pub use emitter::Emitter;
+pub use emitter::{Cue, Emitter};
 pub(crate) use error::Severity;
 pub use error::{Error, Result};
 pub use generator::{Flow, Generator};

@@ -8,12 +8,14 @@ use std::sync::{Arc, OnceLock};
 use std::{fmt, io};
 
 use brisa_record::Field;
-use brisa_topology::Upstream;
+use brisa_topology::{Secrets, Upstream};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Result, Source, StagesAhead, Time, Timing};
-use crate::checkpoint::{make_folder, stage_folder};
+use super::{Answers, Result, Source, StagesAhead, Time, Timing};
+use crate::checkpoint::{CatchUp, make_folder, stage_folder};
+use crate::dead_letters::RecentLetters;
+use crate::flow::Watchers;
 
 /// A worker's stage, and its position in it.
 #[derive(Clone, Default)]
@@ -45,6 +47,9 @@ pub(crate) struct Whole {
     pub folder: Option<PathBuf>,
     pub source_names: Mutex<SourceNames>,
     pub lasting: Arc<Lasting>,
+    pub catch_up: Option<CatchUp>,
+    pub secrets: Secrets,
+    pub recent_letters: Arc<RecentLetters>,
 }
 
 pub(crate) type Lasting = Mutex<HashMap<(Arc<str>, TypeId), Arc<dyn Any + Send + Sync>>>;
@@ -75,6 +80,8 @@ pub(crate) struct Common {
     pub reached: Reached,
     /// That of each generator whose items meet its own, itself included.
     pub peers: OnceLock<Vec<Reached>>,
+    pub answers: OnceLock<Arc<Answers>>,
+    pub watchers: Arc<Watchers>,
     pub tallies: Mutex<Vec<(&'static str, u64)>>,
     shared: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
 }
@@ -154,7 +161,7 @@ impl Place {
     }
 
     /// Like [`shared`](Self::shared), for a value that outlasts a reload too, such as an open pipe. The stage
-    /// has one of each type. `make` must not wait.
+    /// has one of each type, until it is removed or the run ends. `make` must not wait.
     pub fn lasting<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let mut values = self.whole.lasting.lock();
         let value = values.entry((self.stage.clone(), TypeId::of::<T>()));

@@ -26,6 +26,12 @@ pub trait Sink: Sized + Send + 'static {
         position: &mut Self::Position,
     ) -> impl Future<Output = Result> + Send;
 
+    /// The most items that one `write` is given. With 1, each item has its own retries, and after a stop
+    /// only the one that was being written can come again.
+    fn largest_batch(&self) -> usize {
+        usize::MAX
+    }
+
     /// Says what else the sink needs. It runs when the topology is checked.
     fn declare(&self, _stage: &mut Declaration<Self>) {}
 
@@ -76,8 +82,11 @@ impl ItemId {
 
     /// Gives the first of the next `count` ids.
     pub fn take(&mut self, count: usize) -> Self {
-        let next = Self { number: self.number + count as u64, ..*self };
-        std::mem::replace(self, next)
+        std::mem::replace(self, self.after(count))
+    }
+
+    pub fn after(self, count: usize) -> Self {
+        Self { number: self.number + count as u64, ..self }
     }
 }
 

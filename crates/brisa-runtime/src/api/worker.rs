@@ -72,7 +72,7 @@ pub trait Worker: Sized + Send + 'static {
         is_vacant(state)
     }
 
-    /// How `brisa state` shows a key's state. `None` shows it as serde gives it.
+    /// How `brisa state` and the console show a key's state. `None` shows it as serde gives it.
     fn show(_state: &Self::State, _view: &View) -> Option<OwnedValue> {
         None
     }

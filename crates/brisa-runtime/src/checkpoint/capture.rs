@@ -44,6 +44,7 @@ pub(crate) async fn capture(
         is_finite: run.whole.finite,
         is_last: false,
         is_completed: false,
+        pledge: run.pledge.clone(),
         source_names: run.whole.source_names.lock().to_save(),
         dead_letters: run.board.dead_letters.checkpoint(&mut commit)?,
         stages,

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
-use super::{FileMark, Log, codec};
-use crate::api::{SourceNames, Time};
+use super::{FileMark, Log, Pledge, codec};
+use crate::api::{SourceNames, Time, View};
 use crate::tasks::{SavedBatch, SavedTimes};
 
 /// The format that this release writes.
@@ -21,6 +21,8 @@ pub(crate) struct Manifest {
     pub is_last: bool,
     /// A finite run has completed, and its output is in place.
     pub is_completed: bool,
+    /// Set if answers may have been given after it.
+    pub pledge: Option<Pledge>,
     pub source_names: SourceNames,
     pub dead_letters: FileMark,
     pub stages: Vec<SavedStage>,
@@ -54,6 +56,12 @@ pub(crate) struct Layout {
     pub is_endless: bool,
     pub can_be_late: bool,
     pub takes_windows: bool,
+}
+
+impl Layout {
+    pub fn view(&self, watermark: Time) -> View {
+        View::new(watermark, self.binding.clone().into_iter().chain(self.notes.clone()).collect())
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

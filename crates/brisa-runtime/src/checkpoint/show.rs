@@ -1,10 +1,11 @@
 //! Saved state as JSON, for `brisa state`.
 
+use std::any::Any;
 use std::io;
 use std::path::Path;
 
 use ahash::AHashSet;
-use brisa_record::{OwnedValue, Value};
+use brisa_record::{OwnedValue, RecordKey, Value};
 use brisa_topology::Kind;
 use serde::Serialize;
 
@@ -27,8 +28,16 @@ pub struct Show {
     state: Typed,
 }
 
-fn json(value: &impl Serialize) -> Option<OwnedValue> {
-    serde_json::from_str(&serde_json::to_string(value).ok()?).ok()
+pub(crate) fn json(value: &(impl Serialize + Any)) -> Option<OwnedValue> {
+    // Through serde, the key `1.10` would show as `1.1`, which is another.
+    if let Some(key) = (value as &dyn Any).downcast_ref::<RecordKey>() {
+        return Some(key.into());
+    }
+    match serde_json::to_string(value) {
+        Ok(text) => serde_json::from_str(&text).ok(),
+        // JSON has no map with keys that are lists or structs.
+        Err(_) => Some(untyped(&codec::untyped(&codec::encode(value).ok()?).ok()?)),
+    }
 }
 
 impl Show {
@@ -130,10 +139,7 @@ impl SavedState {
         let definition =
             registry.iter().find(|(name, worker)| *name == layout.worker && worker.kind() == kind);
         let show = definition.map_or(Show::NOTHING, |(_, worker)| worker.show);
-        let view = View::new(
-            saved.watermark(),
-            layout.binding.clone().into_iter().chain(layout.notes.clone()).collect(),
-        );
+        let view = layout.view(saved.watermark());
         let mut line = |fields: Vec<(&str, OwnedValue)>| {
             each(OwnedValue::object([("stage", stage.into())].into_iter().chain(fields)))
         };
@@ -174,7 +180,7 @@ impl SavedState {
 }
 
 /// A key of several fields is its JSON list, or its values with commas between them.
-fn is_spelled(key: Value, text: &str) -> bool {
+pub(crate) fn is_spelled(key: Value, text: &str) -> bool {
     let joined = || Vec::from_iter(key.elements().map(Value::to_text)).join(",");
     key.to_text() == text || (key.elements().next().is_some() && joined() == text)
 }

@@ -14,7 +14,7 @@ use super::{ItemType, NamedPort, Port};
 use crate::api::{Declaration, Place, Timing, Watermark};
 use crate::checkpoint::Show;
 use crate::flow::Outlets;
-use crate::machine::{Machine, Restore};
+use crate::machine::{Locate, Machine, Restore};
 use crate::state::Hashing;
 use crate::tasks::{Slot, Task};
 use crate::tree::Pause;
@@ -42,6 +42,10 @@ pub struct Plan {
     pub(crate) notes: BTreeMap<String, String>,
     pub(crate) pauses_at: Pause,
     pub(crate) build: Build,
+    /// That of its config.
+    pub(crate) fingerprint: u32,
+    /// Set for a worker that keeps state.
+    pub(crate) locate: Option<Locate>,
 }
 
 pub(crate) enum Build {
@@ -112,6 +116,8 @@ impl Plan {
             notes,
             pauses_at,
             build,
+            fingerprint: 0,
+            locate: None,
         }
     }
 }
@@ -140,7 +146,7 @@ impl Definition {
     }
 
     pub(super) fn plan(&self, config: &Config) -> Checked<Plan> {
-        let plan = (self.configure)(config)?;
+        let plan = Plan { fingerprint: config.fingerprint(), ..(self.configure)(config)? };
         let refuse = |(option, reason): &(String, String)| config.problem(option, reason);
         let problems: Vec<_> = plan.refusals.iter().map(refuse).collect();
         if problems.is_empty() { Ok(plan) } else { Err(problems) }

@@ -9,7 +9,7 @@ use super::{Build, Combining, Factory, ItemType, NamedPort, Plan};
 use crate::api::{Call, Declaration, Generator, Item, KeyOf, Sink, Worker};
 use crate::checkpoint::Show;
 use crate::flow::{AnyRoute, ToOwner};
-use crate::machine::{AnyInput, ByKey, Combiner, Inputs, Keeper, Machine, restore};
+use crate::machine::{AnyInput, ByKey, Combiner, Inputs, Keeper, Locate, Machine, locate, restore};
 use crate::state::Hashing;
 use crate::tasks::{CallTask, GeneratorTask, SinkTask};
 
@@ -91,7 +91,11 @@ impl<W: Worker> Role<AsWorker> for W {
             Combining { parts: Arc::new(parts_of::<W>()), build: Arc::new(build) }
         });
         let build = move |place, hashing| Box::new(keeper(place, hashing)) as Box<dyn Machine>;
-        Plan::new(stage, ports, Build::Worker(Arc::new(build), combining, restore::<W>))
+        let locate = (stage.signature.scope != Scope::Stateless).then_some(locate::<W> as Locate);
+        Plan {
+            locate,
+            ..Plan::new(stage, ports, Build::Worker(Arc::new(build), combining, restore::<W>))
+        }
     }
 }
 

@@ -156,12 +156,12 @@ impl<T: Send> AnyChannel for Channel<T> {
 }
 
 /// The run's hold on a channel. Dropping it closes the channel.
-pub(crate) struct Tap {
+pub(crate) struct Hatch {
     channel: Arc<dyn AnyChannel>,
     is_input: bool,
 }
 
-impl Tap {
+impl Hatch {
     pub(super) fn new<T: Send + 'static>(channel: &Arc<Channel<T>>, is_input: bool) -> Self {
         Self { channel: channel.clone(), is_input }
     }
@@ -200,7 +200,7 @@ impl Tap {
     }
 }
 
-impl Drop for Tap {
+impl Drop for Hatch {
     fn drop(&mut self) {
         self.close();
     }

@@ -3,7 +3,7 @@
 use brisa_topology::{Routing, Stage, Target, Topology};
 use serde::Serialize;
 
-use super::channel::{Channel, Tap};
+use super::channel::{Channel, Hatch};
 use super::receiver::{self, Receiver, Spout};
 use super::sender::{self, Inlet, Sender};
 use crate::api::{Input, Item, Output, Watermark};
@@ -16,7 +16,7 @@ use crate::define::{AsGenerator, AsSink, Definition, Draft, ItemType};
 pub struct Embedding {
     pub(super) topology: Topology,
     pub(super) workers: Vec<(String, Definition)>,
-    pub(super) taps: Vec<Tap>,
+    pub(super) hatches: Vec<Hatch>,
     pub(super) ends: Vec<End>,
     watermark: Option<Watermark>,
 }
@@ -47,7 +47,13 @@ impl From<Topology> for Embedding {
 impl Embedding {
     /// An embedding with no sender or receiver yet.
     pub fn new(topology: Topology) -> Self {
-        Self { topology, workers: Vec::new(), taps: Vec::new(), ends: Vec::new(), watermark: None }
+        Self {
+            topology,
+            workers: Vec::new(),
+            hatches: Vec::new(),
+            ends: Vec::new(),
+            watermark: None,
+        }
     }
 
     /// What moves the watermark of the senders that are added from now on. By default it is
@@ -89,7 +95,7 @@ impl Embedding {
 
     fn add_sender<T: Item>(&mut self, target: Target, item: ItemType<T>) -> Sender<T> {
         let channel = Channel::new(sender::FIRST_BOUND);
-        self.taps.push(Tap::new(&channel, true));
+        self.hatches.push(Hatch::new(&channel, true));
         let (inlet, watermark) = (channel.clone(), self.watermark);
         let draft = Draft::<_, AsGenerator>::from_fn(move || Inlet(inlet.clone(), watermark));
         let name = self.register("sender", draft.define(ItemType::plain(), item));
@@ -99,7 +105,7 @@ impl Embedding {
 
     fn add_receiver<T: Item>(&mut self, stage: &str, output: Option<&str>) -> Receiver<T> {
         let channel = Channel::new(receiver::BOUND);
-        self.taps.push(Tap::new(&channel, false));
+        self.hatches.push(Hatch::new(&channel, false));
         let spout = channel.clone();
         let draft = Draft::<_, AsSink>::from_fn(move || Spout(spout.clone()));
         let name = self.register("receiver", draft.define(ItemType::plain(), ItemType::plain()));

@@ -1,6 +1,5 @@
 //! From a topology and a master's settings to its first run.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use brisa_topology::Topology;
@@ -8,8 +7,8 @@ use tokio::runtime::Handle;
 use tokio::time::Instant;
 
 use super::embedding::End;
-use super::{Checkpoints, MasterError, Settings, Tap};
-use crate::checkpoint::{Folder, Manifest, Storage, Store, stage_folder};
+use super::{Checkpoints, Hatch, MasterError, Settings};
+use crate::checkpoint::{CatchUp, Folder, Manifest, Pledge, Storage, Store, stage_folder};
 use crate::define::Registry;
 use crate::report::CheckpointReport;
 use crate::tree::{Blueprint, Checkpointer, Launcher, Prepared, Run};
@@ -27,7 +26,14 @@ pub(super) fn check(
     let (owns_dead_letters, dead_letters) =
         (own.is_some(), own.unwrap_or_else(|| "brisa.dead.jsonl".into()));
     match graph.user_of(&dead_letters, &topology) {
-        None => Ok(Blueprint { graph, dead_letters, owns_dead_letters }),
+        None => Ok(Blueprint {
+            pledge: Pledge::of(&graph, topology.text()),
+            graph,
+            dead_letters,
+            owns_dead_letters,
+            catch_up: None,
+            secrets: topology.secrets().clone(),
+        }),
         Some(user) => Err(MasterError::Misuse(format!(
             "dead letters would go to {}, which is {user}; name another file for them",
             dead_letters.display()
@@ -35,18 +41,26 @@ pub(super) fn check(
     }
 }
 
-/// Opens the checkpoints, and restores the last. `file` is the topology's.
+pub(super) struct FirstRun {
+    pub launcher: Launcher,
+    pub checkpointer: Checkpointer,
+    pub run: Arc<Run>,
+    /// Set if the run is of this one, which must give way to the one that was asked for.
+    pub stand_in: Option<Blueprint>,
+}
+
+/// Opens the checkpoints, and restores the last. `check` makes a blueprint of another topology.
 pub(super) async fn first_run(
-    blueprint: &Blueprint,
-    file: Option<PathBuf>,
-    taps: Vec<Tap>,
+    (topology, blueprint): (&Topology, &Blueprint),
+    check: impl Fn(Topology) -> Result<Blueprint, MasterError>,
+    hatches: Vec<Hatch>,
     settings: &Settings,
     data: &Handle,
-) -> Result<(Launcher, Checkpointer, Arc<Run>), MasterError> {
+) -> Result<FirstRun, MasterError> {
     let began = Instant::now();
     let folder = match &settings.checkpoints {
         Checkpoints::IfEndless if !blueprint.is_finite() => {
-            file.map(|file| file.with_extension("state"))
+            topology.path().map(|file| file.with_extension("state"))
         }
         Checkpoints::Folder(folder) => Some(folder.clone()),
         _ => None,
@@ -77,14 +91,25 @@ pub(super) async fn first_run(
     let launcher = Launcher {
         threads: settings.threads.get(),
         shutdown_deadline: settings.shutdown_deadline,
-        taps: taps.into(),
+        hatches: hatches.into(),
         lasting: Arc::default(),
+        recent_letters: Arc::default(),
         folder,
         checkpoints: report.map(|report| Arc::new(report.into())),
         began,
     };
-    let Prepared { run, inherits } =
-        launcher.prepare(blueprint, saved.as_ref(), false).map_err(MasterError::Declined)?;
+    let prepare = |blueprint| {
+        launcher.prepare(blueprint, saved.as_ref(), false).map_err(MasterError::Declined)
+    };
+    let mut prepared = prepare(blueprint)?;
+    let pledge = saved.as_ref().and_then(|saved| saved.pledge.as_ref());
+    let stand_in =
+        pledge.map(|pledge| stand_in(pledge, (topology, blueprint), check)).transpose()?.flatten();
+    if let Some(stand_in) = &stand_in {
+        drop(prepared);
+        prepared = prepare(stand_in)?;
+    }
+    let Prepared { run, inherits } = prepared;
     for (folder, stage) in launcher
         .folder
         .iter()
@@ -94,7 +119,37 @@ pub(super) async fn first_run(
     }
     let mut checkpointer = Checkpointer::new(store, settings.checkpoint_every, data.clone());
     checkpointer.inherit(&inherits);
-    Ok((launcher, checkpointer, run))
+    Ok(FirstRun { launcher, checkpointer, run, stand_in })
+}
+
+/// What must replay the log, if `blueprint` would not give the answers that were given.
+fn stand_in(
+    pledge: &Pledge,
+    (topology, blueprint): (&Topology, &Blueprint),
+    check: impl Fn(Topology) -> Result<Blueprint, MasterError>,
+) -> Result<Option<Blueprint>, MasterError> {
+    let Some(stage) = pledge.broken_at(blueprint.pledge.as_ref()) else { return Ok(None) };
+    let earlier = pledge.text.as_deref().and_then(|text| check(Topology::parse(text).ok()?).ok());
+    let (own, catch_up) = match earlier
+        .filter(|earlier| pledge.broken_at(earlier.pledge.as_ref()).is_none())
+    {
+        Some(earlier) => (earlier, CatchUp::AsItWas),
+        None => {
+            let reason = format!(
+                "stage `{stage}` has changed since the last run was cut off, and would not give that run's answers again\n  help: start once with the options and variables that it had, and stop that run; or drop what the stage has saved with `--discard {stage}`"
+            );
+            if blueprint.pledge.is_none() {
+                return Err(MasterError::Declined(reason));
+            }
+            (check(topology.clone())?, CatchUp::Impossible(reason))
+        }
+    };
+    Ok(Some(Blueprint {
+        pledge: Some(pledge.clone()),
+        catch_up: Some(catch_up),
+        dead_letters: blueprint.dead_letters.clone(),
+        ..own
+    }))
 }
 
 fn hold(path: &std::path::Path, fresh: bool) -> Result<Arc<dyn Storage>, MasterError> {
@@ -118,6 +173,7 @@ fn discard(saved: &mut Manifest, stages: &[String]) -> Result<(), MasterError> {
             "no stage `{unknown}` is saved, to discard; there are `{known}`"
         )));
     }
+    saved.pledge.take_if(|pledge| stages.iter().any(|stage| pledge.covers(stage)));
     saved.stages.retain(|stage| !stages.contains(&stage.name));
     Ok(())
 }

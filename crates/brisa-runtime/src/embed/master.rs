@@ -11,10 +11,12 @@ use tokio::runtime::{self, Handle};
 use tokio::sync::{mpsc, oneshot, watch};
 
 use super::embedding::End;
+use super::loading::FirstRun;
 use super::{Embedding, MasterError, Settings, loading};
 use crate::api::{Key, NoKey, State};
 use crate::define::Registry;
 use crate::machine::{Machine, States};
+use crate::monitor::Monitor;
 use crate::report::Report;
 use crate::tasks::hush_guarded_panics;
 use crate::tree::{Command, Life, MasterActor, Reply, Request, Run};
@@ -111,17 +113,28 @@ impl Master {
         if self.loaded.is_some() {
             return Err(MasterError::Misuse("this master already has a topology".into()));
         }
-        let Embedding { topology, workers, taps, ends, .. } = embedding;
+        let Embedding { topology, workers, hatches, ends, .. } = embedding;
         let registry = workers
             .into_iter()
             .fold(self.registry.clone(), |all, (name, one)| all.with(&name, one));
-        let file = topology.path().map(ToOwned::to_owned);
-        let blueprint = loading::check(&registry, topology, &ends, &self.settings)?;
-        let (launcher, checkpointer, run) =
-            loading::first_run(&blueprint, file, taps, &self.settings, &self.data).await?;
+        let check = |topology| loading::check(&registry, topology, &ends, &self.settings);
+        let blueprint = check(topology.clone())?;
+        let FirstRun { launcher, checkpointer, run, stand_in } =
+            loading::first_run((&topology, &blueprint), check, hatches, &self.settings, &self.data)
+                .await?;
         let ((current, run), (sender, requests)) = (watch::channel(run), mpsc::unbounded_channel());
-        let (launcher, blueprint, data) =
+        let (launcher, mut blueprint, data) =
             (Arc::new(launcher), Arc::new(blueprint), self.data.clone());
+        if let Some(stand_in) = stand_in {
+            let ((reply, outcome), run) = (oneshot::channel(), run.clone());
+            let _ = sender
+                .send(Request::Reload(std::mem::replace(&mut blueprint, stand_in.into()), reply));
+            data.spawn(async move {
+                if let Ok(Err(reason)) = outcome.await {
+                    run.borrow().board.fail(reason);
+                }
+            });
+        }
         self.command(Command::Start(Box::new(Life {
             launcher,
             blueprint,
@@ -233,6 +246,11 @@ impl Master {
             found.push(look(&**task.machine().await));
         }
         Ok(found)
+    }
+
+    /// A handle for watching the run from any task, across reloads.
+    pub fn monitor(&self) -> Result<Monitor, MasterError> {
+        Ok(Monitor::new(self.loaded()?.run.clone()))
     }
 
     /// The counts so far.

@@ -9,7 +9,7 @@ mod receiver;
 mod sender;
 mod settings;
 
-pub(crate) use channel::Tap;
+pub(crate) use channel::Hatch;
 pub use embedding::Embedding;
 pub use error::MasterError;
 pub use master::Master;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::channel::{Channel, Tap};
+use super::channel::{Channel, Hatch};
 use crate::api::{Item, Items, Result, Sink};
 
 pub(super) const BOUND: usize = 8192;
@@ -14,12 +14,12 @@ pub(super) const BOUND: usize = 8192;
 /// bound for what is in flight. Once the receiver is dropped, the output is discarded.
 pub struct Receiver<T> {
     channel: Arc<Channel<T>>,
-    _closes_on_drop: Tap,
+    _closes_on_drop: Hatch,
 }
 
 impl<T: Item> Receiver<T> {
     pub(super) fn new(channel: Arc<Channel<T>>) -> Self {
-        Self { _closes_on_drop: Tap::new(&channel, false), channel }
+        Self { _closes_on_drop: Hatch::new(&channel, false), channel }
     }
 
     /// The next item, or `None` once the run has ended and all are read. It is cancel safe.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use super::channel::{Channel, Tap};
+use super::channel::{Channel, Hatch};
 use crate::api::{Declaration, Emitter, Flow, Generator, Item, Result, Time, Watermark};
 use crate::tree::Pause;
 
@@ -36,12 +36,12 @@ type Sent = std::result::Result<(), Closed>;
 #[derive(Clone)]
 pub struct Sender<T> {
     channel: Arc<Channel<Entry<T>>>,
-    _closes_on_drop: Arc<Tap>,
+    _closes_on_drop: Arc<Hatch>,
 }
 
 impl<T: Item> Sender<T> {
     pub(super) fn new(channel: Arc<Channel<Entry<T>>>) -> Self {
-        Self { _closes_on_drop: Arc::new(Tap::new(&channel, true)), channel }
+        Self { _closes_on_drop: Arc::new(Hatch::new(&channel, true)), channel }
     }
 
     /// Sends an item whose time is its arrival.

@@ -157,6 +157,7 @@ pub(crate) trait AnyBatch: Any + Send + Sync {
     /// Lets records go of input that they hardly use.
     fn compact(&mut self);
     fn clear(&mut self);
+    fn json(&self, index: usize) -> Vec<u8>;
     fn letter(&self, index: usize, reason: String) -> Letter;
 }
 
@@ -201,9 +202,14 @@ impl<T: Send + Sync + 'static> AnyBatch for Batch<T> {
         self.truncate(0);
     }
 
+    fn json(&self, index: usize) -> Vec<u8> {
+        let mut json = Vec::with_capacity(128);
+        (self.render)(&self.items[index], &mut json);
+        json
+    }
+
     fn letter(&self, index: usize, reason: String) -> Letter {
-        let mut record = Vec::new();
-        (self.render)(&self.items[index], &mut record);
+        let record = self.json(index);
         Letter { record, origin: self.stamps.get(index).map(|stamp| stamp.origin), reason }
     }
 }

@@ -31,6 +31,8 @@ pub(crate) enum Message {
     },
     /// From a drain: reply once all that came before is handled and sent on.
     Flush(oneshot::Sender<()>),
+    /// The same question while the run goes on, from a generator that waits for answers.
+    Probe(oneshot::Sender<()>),
     /// To a generator: end early.
     Stop(Stop),
     ToSink(SinkOrder),
@@ -101,6 +103,10 @@ impl Inbox {
         if items != self.item_budget() {
             self.item_budget.store(items, Relaxed);
         }
+    }
+
+    pub fn queued_items(&self) -> usize {
+        self.queue.lock().items
     }
 
     pub fn is_full(&self) -> bool {

@@ -47,6 +47,7 @@ pub(crate) enum Arrival {
     Held,
     Signal(Signal),
     Flush(oneshot::Sender<()>),
+    Probe(oneshot::Sender<()>),
     ToSink(SinkOrder),
 }
 
@@ -105,12 +106,14 @@ impl Intake {
                 Message::Work(work) if self.slot.admits(&work) => return Some(Arrival::Work(work)),
                 Message::Work(_) => {}
                 Message::Flush(done) => return Some(Arrival::Flush(done)),
+                Message::Probe(done) => return Some(Arrival::Probe(done)),
                 Message::ToSink(order) => return Some(Arrival::ToSink(order)),
                 Message::Stop(_) => unreachable!("only generators are stopped"),
                 Message::Signal { sender, signal } => {
                     let all =
                         self.watermarks.get_or_insert_with(|| Watermarks::new(inbox.senders()));
                     if let Some(signal) = all.update(sender, signal) {
+                        self.slot.meter.note(signal);
                         return Some(Arrival::Signal(signal));
                     }
                 }

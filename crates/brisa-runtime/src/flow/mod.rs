@@ -16,6 +16,7 @@ mod route;
 mod scatter;
 mod sorter;
 mod spares;
+mod watchers;
 mod watermarks;
 
 pub(crate) use audit::Audit;
@@ -29,3 +30,4 @@ pub(crate) use outlet::{AnyOutlet, Outlet, Outlets};
 pub(crate) use route::{AnyRoute, Route, ToAll, ToAny, ToOwner};
 pub(crate) use sorter::Sorter;
 pub(crate) use spares::recycle;
+pub(crate) use watchers::Watchers;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{AnyBatch, Batch, Bell, Link, Route, Signal, Stamp, greatest_time};
+use super::{AnyBatch, Batch, Bell, Link, Route, Signal, Stamp, Watchers, greatest_time};
 use crate::api::Time;
 use crate::define::ItemType;
 
@@ -96,6 +96,8 @@ pub(crate) trait AnyOutlet: Any + Send {
     /// Sets the time of the unstamped items that follow.
     fn begin(&mut self, arrival: Time);
     fn take(&mut self) -> Arc<dyn AnyBatch>;
+    /// What it is about to send.
+    fn sealed(&mut self) -> &dyn AnyBatch;
     fn send(&mut self);
     /// Takes the items of a batch that this worker has handled already. The outlet is empty.
     fn pass_on(&mut self, batch: &mut dyn AnyBatch);
@@ -134,6 +136,11 @@ impl<T: Send + Sync + 'static> AnyOutlet for Outlet<T> {
         next.stamps.reserve(self.len() * 9 / 8);
         self.buffer.seal();
         Arc::new(std::mem::replace(&mut self.buffer, next))
+    }
+
+    fn sealed(&mut self) -> &dyn AnyBatch {
+        self.buffer.seal();
+        &self.buffer
     }
 
     fn send(&mut self) {
@@ -199,6 +206,8 @@ pub(crate) struct Outlets {
     /// When the oldest unsent item was first seen.
     held_since: Option<Instant>,
     sent: u64,
+    /// With the number of outlets, from the first, that they see.
+    watchers: Option<(Arc<Watchers>, usize)>,
 }
 
 /// A busy worker that seldom emits still sends within this time.
@@ -206,7 +215,11 @@ const LONGEST_HOLD: Duration = Duration::from_millis(1);
 
 impl Outlets {
     pub fn new(list: Vec<Box<dyn AnyOutlet>>) -> Self {
-        Self { list, held_since: None, sent: 0 }
+        Self { list, held_since: None, sent: 0, watchers: None }
+    }
+
+    pub fn watched_by(self, watchers: Arc<Watchers>, outputs: usize) -> Self {
+        Self { watchers: Some((watchers, outputs)), ..self }
     }
 
     /// The main outlet, and the further ones.
@@ -247,8 +260,15 @@ impl Outlets {
     }
 
     pub fn send(&mut self) {
-        for outlet in self.list.iter_mut().filter(|outlet| outlet.len() > 0) {
+        for (index, outlet) in
+            self.list.iter_mut().enumerate().filter(|(_, outlet)| outlet.len() > 0)
+        {
             self.sent += outlet.len() as u64;
+            if let Some((watchers, _)) =
+                self.watchers.as_ref().filter(|(_, outputs)| index < *outputs)
+            {
+                watchers.see(outlet.sealed(), index == 0);
+            }
             outlet.send();
         }
         self.held_since = None;

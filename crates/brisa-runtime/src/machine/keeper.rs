@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::input::Visits;
 use super::session::{Lives, Session};
-use super::{AnyInput, Env, Machine, Mishap, Saving};
+use super::{AnyInput, Env, Machine, Mishap, Saving, Showing};
 use crate::api::{KeyOf, NoKey, Place, Result, Scene, Time, Worker};
 use crate::dead_letters::Letter;
 use crate::define::Factory;
@@ -236,6 +236,10 @@ impl<W: Worker> Machine for Keeper<W> {
     }
 
     fn saving(&mut self) -> Option<&mut dyn Saving> {
+        Some(self)
+    }
+
+    fn showing(&self) -> Option<&dyn Showing> {
         Some(self)
     }
 

@@ -9,6 +9,7 @@ mod input;
 mod keeper;
 mod saving;
 mod session;
+mod showing;
 
 use std::any::Any;
 
@@ -21,6 +22,7 @@ pub(crate) use combiner::{Combiner, PASSED_ON};
 pub(crate) use input::{AnyInput, Broadcast, ByKey, Merge, Select};
 pub(crate) use keeper::{Inputs, Keeper, States};
 pub(crate) use saving::{Changes, Restore, Saving, Share, restore};
+pub(crate) use showing::{Locate, Showing, locate};
 
 /// What a machine works in.
 pub(crate) struct Env {
@@ -111,6 +113,11 @@ pub(crate) trait Machine: Any + Send {
 
     /// `None` for a combiner, which holds nothing once it is drained.
     fn saving(&mut self) -> Option<&mut dyn Saving> {
+        None
+    }
+
+    /// `None` for a combiner, too.
+    fn showing(&self) -> Option<&dyn Showing> {
         None
     }
 

@@ -63,7 +63,7 @@ impl<'a, K: Clone + Eq + std::hash::Hash + serde::Serialize> Writer<'a, K> {
 
 impl<W: Worker> Keeper<W> {
     /// The worker's index, if its state belongs to it and not to a key that can be routed afresh.
-    fn sole_owner(&self) -> Option<u16> {
+    pub(super) fn sole_owner(&self) -> Option<u16> {
         let has_keys = match <W::Key as KeyOf<W::In>>::SOURCE {
             KeySource::None => false,
             KeySource::Type => true,

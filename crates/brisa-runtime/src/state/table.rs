@@ -191,6 +191,32 @@ impl<K: Eq, S> Table<K, S> {
         self.slots.iter().flatten()
     }
 
+    /// Lends about `count` entries whose hashes are `from` or more, and gives the hash to go on from. A key that
+    /// stays is lent once, however the table is resized between pages.
+    pub fn page(&self, from: u32, count: usize, mut each: impl FnMut(&Entry<K, S>)) -> Option<u32> {
+        const MOST_SLOTS: usize = 1 << 14;
+        let (first, mut lent) = ((from >> self.shift) as usize, 0);
+        // A run of entries may go on past the last slot.
+        for at in first.. {
+            let home = |entry: &Entry<K, S>| (entry.hash.get() >> self.shift) as usize;
+            match &self.slots[at & (self.slots.len() - 1)] {
+                Some(entry)
+                    if entry.hash.get() >= from
+                        && at.wrapping_sub(home(entry)) < self.slots.len() =>
+                {
+                    each(entry);
+                    lent += 1;
+                }
+                None if at + 1 >= self.slots.len() => break,
+                None if lent >= count || at - first >= MOST_SLOTS => {
+                    return Some((at as u32 + 1) << self.shift);
+                }
+                _ => {}
+            }
+        }
+        None
+    }
+
     /// Hands over every key with its state, and keeps the memory if it was put to use.
     pub fn drain(&mut self, mut each: impl FnMut(K, S)) {
         for entry in self.slots.iter_mut().filter_map(Option::take) {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Slot, Trouble};
+use crate::api::Severity;
 
 const FIRST: Duration = Duration::from_millis(10);
 const LONGEST: Duration = Duration::from_secs(5);
@@ -21,12 +22,19 @@ impl Backoff {
     /// Gives the time to wait. It logs the reason, unless this worker has done so lately.
     pub fn next(&mut self, slot: &Slot, reason: &Trouble) -> Duration {
         self.tries = self.tries.saturating_add(1);
+        let text = slot.place.whole.secrets.mask(reason);
         let mut logged = slot.meter.retry_logged.lock();
         if logged.is_none_or(|logged| logged.elapsed() >= LOG_EVERY) {
             *logged = Some(Instant::now());
-            tracing::warn!("try {} failed, and will be repeated: {reason}", self.tries);
+            tracing::warn!("try {} failed, and will be repeated: {text}", self.tries);
         }
-        let pause = FIRST.saturating_mul(2u32.saturating_pow(self.tries - 1)).min(LONGEST);
+        *slot.meter.last_retry.lock() = Some(text);
+        let mut pause = FIRST.saturating_mul(2u32.saturating_pow(self.tries - 1)).min(LONGEST);
+        if let Trouble::Error(error) = reason
+            && let Severity::Retry(least) = error.severity()
+        {
+            pause = pause.max(least);
+        }
         if pause >= STUCK {
             *slot.meter.stuck_until.lock() = Some(Instant::now() + pause);
         }

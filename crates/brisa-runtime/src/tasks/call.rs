@@ -77,9 +77,12 @@ impl<C: Call> Driver<C> {
         loop {
             // Calls in flight are driven even without room, since they may hold a connection or a
             // lock. Only starting new ones waits.
-            if self.outlets.has_room(bell) {
+            let has_room = self.outlets.has_room(bell);
+            if has_room {
                 self.launch(&worker);
             }
+            slot.meter.blocked.set_running(!has_room);
+            slot.meter.awaiting.set_running(self.in_flight.len() >= worker.concurrency().max(1));
             let landed = match self.in_flight.next().now_or_never() {
                 Some(Some(landed)) => landed,
                 waiting => {
@@ -159,7 +162,7 @@ impl<C: Call> Driver<C> {
                     self.slot.board.worker_ended();
                 }
             }
-            Arrival::Flush(done) => _ = done.send(()),
+            Arrival::Flush(done) | Arrival::Probe(done) => _ = done.send(()),
             Arrival::Held => {}
             Arrival::Work(_) | Arrival::ToSink(_) => unreachable!("neither waits in line here"),
         }

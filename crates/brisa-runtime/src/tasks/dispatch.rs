@@ -10,7 +10,8 @@ use tokio::time::Instant;
 
 use super::Slot;
 use super::event_clock::EventClock;
-use crate::api::{Item, Time, Watermark};
+use crate::api::{Cue, Item, Time, Watermark};
+use crate::checkpoint::CatchUp;
 use crate::flow::{AnyBatch, Batch, Outlets, Signal, Stamp};
 use crate::world;
 
@@ -47,6 +48,8 @@ pub(super) struct Dispatch {
     counted_to: Instant,
     /// The clock goes on, and no watermark is sent for it.
     pub is_held: bool,
+    /// Only cues and late items send a watermark, as they did when the log was written.
+    is_replaying: bool,
     /// Among the items that the outlets have not seen.
     pub greatest_time: Time,
     /// Kept current for a checkpoint, which cannot reach the rest.
@@ -63,6 +66,7 @@ impl Dispatch {
         };
         let (now, saved) = (Instant::now(), Arc::new(SavedTimes::at(Time::MIN).into()));
         Self {
+            is_replaying: slot.place.common.answers.get().is_some(),
             slot,
             outlets,
             clock,
@@ -86,6 +90,23 @@ impl Dispatch {
         let watermark = self.saved.lock().watermark;
         if self.slot.place.timing.watermark != Watermark::AtEnd {
             self.advance(watermark);
+        }
+    }
+
+    /// Puts the watermark where it was before a logged batch.
+    pub fn replay(&mut self, cue: Cue) {
+        if let Some(CatchUp::Impossible(reason)) =
+            self.slot.place.whole.catch_up.as_ref().filter(|_| self.is_replaying)
+        {
+            self.slot.board.fail(reason.clone());
+        }
+        self.clock.iter_mut().for_each(|clock| clock.reach(cue.reached));
+        self.advance(cue.sent);
+    }
+
+    pub fn end_replay(&mut self) {
+        if std::mem::take(&mut self.is_replaying) {
+            self.slot.board.replay_ended();
         }
     }
 
@@ -172,6 +193,7 @@ impl Dispatch {
         if watermark > self.sent {
             (self.sent, self.sent_at) = (watermark, Instant::now());
             self.outlets.signal(Signal::Watermark(watermark));
+            self.slot.meter.note(Signal::Watermark(watermark));
             self.publish(watermark);
             self.save();
         }
@@ -184,7 +206,7 @@ impl Dispatch {
 
     fn unsent(&self) -> Option<Time> {
         let watermark = self.clock.as_ref().map(EventClock::watermark);
-        watermark.filter(|&watermark| watermark > self.sent && !self.is_held)
+        watermark.filter(|&watermark| watermark > self.sent && !self.is_held && !self.is_replaying)
     }
 
     fn catch_up(&mut self) {
@@ -224,7 +246,7 @@ impl Dispatch {
         let Some(clock) = &mut self.clock else { return };
         let now = Instant::now();
         let lapse = now - std::mem::replace(&mut self.counted_to, now);
-        if is_quiet && self.slot.place.upstream.is_endless {
+        if is_quiet && !self.is_replaying && self.slot.place.upstream.is_endless {
             // Only a call that blocks goes without ticks. For any other, a long lapse was a pause.
             let lapse = if self.slot.blocking { lapse } else { lapse.min(2 * TICK) };
             let peers = self.slot.place.common.peers.get().into_iter().flatten();
@@ -239,5 +261,7 @@ impl Dispatch {
         let own = self.greatest_time.max(self.unsent().unwrap_or(self.sent));
         self.publish(own.max(self.outlets.greatest_time()));
         self.outlets.signal(Signal::End(own));
+        self.slot.meter.note(Signal::End(own));
+        self.end_replay();
     }
 }

@@ -37,6 +37,10 @@ impl EventClock {
         self.watermark
     }
 
+    pub fn reach(&mut self, watermark: Time) {
+        self.watermark = self.watermark.max(watermark);
+    }
+
     fn raise(&mut self, watermark: Time, now: Time) {
         let limit = if self.is_endless { now - self.delay } else { Time::MAX };
         self.watermark = self.watermark.max(watermark.min(limit));

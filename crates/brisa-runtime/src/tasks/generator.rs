@@ -61,10 +61,12 @@ struct Driver<G: Generator> {
 
 impl<G: Generator> GeneratorTask<G> {
     pub fn build(make: Factory<G>, slot: Arc<Slot>, mut outlets: Outlets) -> Arc<dyn Task> {
+        let batch = outlets.main().buffer.like();
+        let dispatch = Dispatch::new(slot.clone(), outlets);
         let driver = Driver {
             make,
-            out: Emitter::new(outlets.main().buffer.like(), slot.place.clone()),
-            dispatch: Dispatch::new(slot.clone(), outlets),
+            out: Emitter::new(batch, slot.place.clone(), dispatch.saved.clone()),
+            dispatch,
             slot: slot.clone(),
             progress: Arc::default(),
             restart_pause: Duration::ZERO,
@@ -99,6 +101,10 @@ impl<G: Generator> Task for GeneratorTask<G> {
                 let _ = until_stopped(slot, std::future::pending::<()>()).await;
             }
         })
+    }
+
+    fn abandon(&self) {
+        self.slot.place.common.answers.get().inspect(|answers| _ = answers.sent.send_replace(None));
     }
 
     fn save(&self) -> BoxFuture<'_, Saved> {
@@ -188,9 +194,11 @@ impl<G: Generator> Driver<G> {
                 return Ok(());
             }
             while !self.dispatch.outlets.has_room(&self.room) {
+                self.slot.meter.blocked.set_running(true);
                 self.room.wait().await;
                 (turn, is_quiet) = (Turn::new(), false);
             }
+            self.slot.meter.blocked.set_running(false);
             self.dispatch.tick(is_quiet);
             turn.yield_if_over().await;
         }
@@ -235,7 +243,11 @@ impl<G: Generator> Driver<G> {
         if std::mem::take(&mut out.wants_checkpoint) {
             self.slot.board.wants_checkpoint.notify_one();
         }
-        out.batch.arrival = world::now();
+        let cue = out.cue.take();
+        if let (Some(cue), true) = (cue, std::mem::take(&mut out.is_replayed)) {
+            self.dispatch.replay(cue);
+        }
+        out.batch.arrival = cue.map_or_else(world::now, |cue| cue.arrival);
         out.batch.seal();
         self.dispatch.screen(&mut out.batch);
         let count = out.batch.len() as u64;
@@ -249,6 +261,12 @@ impl<G: Generator> Driver<G> {
         }
         self.dispatch.send(&mut out.batch, &std::mem::take(&mut out.stamps_ahead));
         self.dispatch.advance(out.watermark);
+        if out.has_replayed_all {
+            self.dispatch.end_replay();
+        }
+        if let Some(answers) = self.slot.place.common.answers.get() {
+            answers.sent.send_replace(Some(out.delivered));
+        }
         meter.emitted.add(count);
         if let Some(progress) = out.progress.take() {
             *meter.progress.lock() = Some(progress);
@@ -268,6 +286,7 @@ impl<G: Generator> Driver<G> {
         self.out.stamps_ahead.clear();
         self.out.counts_ahead.clear();
         self.out.parts_ahead = None;
+        self.out.cue = None;
         self.out.watermark = Time::MIN;
     }
 

@@ -1,9 +1,13 @@
-//! A worker's counts, and the signs of life that the watchdog reads. They change once a batch.
+//! A worker's counts and times, and the signs of life that the watchdog reads. They change once a batch.
 
-use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use tokio::time::Instant;
+
+use super::stopwatch::Stopwatch;
+use crate::api::Time;
+use crate::flow::Signal;
 
 #[derive(Default)]
 pub(crate) struct Counter(AtomicU64);
@@ -13,6 +17,10 @@ impl Counter {
         if amount > 0 {
             self.0.fetch_add(amount, Relaxed);
         }
+    }
+
+    pub fn set(&self, value: u64) {
+        self.0.store(value, Relaxed);
     }
 
     pub fn get(&self) -> u64 {
@@ -40,7 +48,18 @@ pub(crate) struct Meter {
     pub stuck_until: Mutex<Option<Instant>>,
     /// A blocking generator is within `generate`, where it may wait for long.
     pub is_in_blocking_call: AtomicBool,
-    threads_held: AtomicI32,
+    pub keys: Counter,
+    /// It runs while the worker holds a thread.
+    pub on_thread: Stopwatch,
+    /// For one that awaits I/O, it runs while that keeps it from taking more.
+    pub awaiting: Stopwatch,
+    /// It runs while a target has no room.
+    pub blocked: Stopwatch,
+    pub watermark: Mutex<Option<Time>>,
+    pub has_ended: AtomicBool,
+    pub last_panic: Mutex<Option<String>>,
+    /// Why it last had to try again.
+    pub last_retry: Mutex<Option<String>>,
     engaged: AtomicBool,
 }
 
@@ -55,16 +74,24 @@ impl Meter {
         self.with_threads(-1, work);
     }
 
-    fn with_threads<T>(&self, change: i32, work: impl FnOnce() -> T) -> T {
-        self.threads_held.fetch_add(change, Relaxed);
+    fn with_threads<T>(&self, change: i64, work: impl FnOnce() -> T) -> T {
+        self.on_thread.add_runners(change);
         let result = work();
-        self.threads_held.fetch_sub(change, Relaxed);
+        self.on_thread.add_runners(-change);
         self.releases.add(1);
         result
     }
 
     pub fn holds_thread(&self) -> bool {
-        self.threads_held.load(Relaxed) > 0
+        self.on_thread.is_running()
+    }
+
+    /// For a signal that it has taken in, or as a generator sent.
+    pub fn note(&self, signal: Signal) {
+        match signal {
+            Signal::Watermark(time) => *self.watermark.lock() = Some(time),
+            Signal::End(_) => self.has_ended.store(true, Relaxed),
+        }
     }
 
     pub fn set_engaged(&self, engaged: bool) {

@@ -12,6 +12,7 @@ mod meter;
 mod outbox;
 mod sink;
 mod slot;
+mod stopwatch;
 mod worker;
 
 use std::any::Any;

@@ -20,11 +20,13 @@ pub(crate) struct SavedBatch {
     first_id: ItemId,
     stamps: Vec<Stamp>,
     items: Bytes,
+    /// How many of them have left.
+    done: usize,
 }
 
 impl SavedBatch {
     pub fn len(&self) -> usize {
-        self.stamps.len()
+        self.stamps.len() - self.done
     }
 }
 
@@ -32,6 +34,7 @@ struct Waiting {
     first_id: ItemId,
     batch: Arc<dyn AnyBatch>,
     bytes: usize,
+    done: usize,
     /// Set once a checkpoint has taken it.
     saved: Option<SavedBatch>,
 }
@@ -43,6 +46,7 @@ struct Queue {
     /// How many batches have left, and how many a checkpoint that counts has held, those included.
     delivered: u64,
     released: u64,
+    is_sealed: bool,
 }
 
 pub(crate) struct Outbox {
@@ -60,6 +64,15 @@ impl Outbox {
         self.queue.lock().batches.is_empty()
     }
 
+    pub fn items(&self) -> usize {
+        self.queue.lock().batches.iter().map(|waiting| waiting.batch.len() - waiting.done).sum()
+    }
+
+    /// Lets no more leave, so that the run's last checkpoint holds none that did.
+    pub fn seal(&self) {
+        self.queue.lock().is_sealed = true;
+    }
+
     pub fn is_full(&self) -> bool {
         self.queue.lock().bytes >= MOST_BYTES
     }
@@ -71,10 +84,10 @@ impl Outbox {
         released.map(|waiting| waiting.bytes).sum::<usize>() >= MOST_BYTES
     }
 
-    pub(super) fn push(&self, first_id: ItemId, batch: Arc<dyn AnyBatch>) {
+    pub(super) fn push(&self, first_id: ItemId, batch: Arc<dyn AnyBatch>, done: usize) {
         let (mut queue, bytes) = (self.queue.lock(), batch.bytes() + size_of::<Waiting>());
         queue.bytes += bytes;
-        queue.batches.push_back(Waiting { first_id, batch, bytes, saved: None });
+        queue.batches.push_back(Waiting { first_id, batch, bytes, done, saved: None });
     }
 
     /// Gives what it holds, and the number to [`release`](Self::release) once the checkpoint counts.
@@ -89,15 +102,20 @@ impl Outbox {
                 first_id: *first_id,
                 stamps,
                 items: self.port.save(&**batch, &indexes)?.into(),
+                done: 0,
             });
         }
-        let saved = queue.batches.iter().filter_map(|waiting| waiting.saved.clone()).collect();
+        let saved = queue
+            .batches
+            .iter()
+            .filter_map(|waiting| Some(SavedBatch { done: waiting.done, ..waiting.saved.clone()? }))
+            .collect();
         Ok((saved, queue.delivered + queue.batches.len() as u64))
     }
 
     pub(super) fn restore(&self, saved: Vec<SavedBatch>) -> Result<(), String> {
-        for SavedBatch { first_id, stamps, items } in saved {
-            self.push(first_id, self.port.restore(&items, stamps)?);
+        for SavedBatch { first_id, stamps, items, done } in saved {
+            self.push(first_id, self.port.restore(&items, stamps)?, done);
         }
         Ok(())
     }
@@ -107,24 +125,30 @@ impl Outbox {
         self.released.notify_one();
     }
 
-    /// Waits for the first batch to be released. It stays until [`pop`](Self::pop).
-    pub(super) async fn first(&self) -> (ItemId, Arc<dyn AnyBatch>) {
+    /// Waits for the first batch to be released, and tells how many of its items have left.
+    pub(super) async fn first(&self) -> (ItemId, Arc<dyn AnyBatch>, usize) {
         loop {
             {
                 let queue = self.queue.lock();
-                if let Some(first) =
-                    queue.batches.front().filter(|_| queue.delivered < queue.released)
+                if let Some(first) = queue
+                    .batches
+                    .front()
+                    .filter(|_| queue.delivered < queue.released && !queue.is_sealed)
                 {
-                    return (first.first_id, first.batch.clone());
+                    return (first.first_id, first.batch.clone(), first.done);
                 }
             }
             self.released.notified().await;
         }
     }
 
-    pub(super) fn pop(&self) {
+    /// Notes that `done` items of the first batch have left.
+    pub(super) fn advance(&self, done: usize) {
         let mut queue = self.queue.lock();
-        queue.bytes -= queue.batches.pop_front().expect("`first` has given it").bytes;
-        queue.delivered += 1;
+        queue.batches[0].done = done;
+        if let Some(first) = queue.batches.pop_front_if(|first| done == first.batch.len()) {
+            queue.bytes -= first.bytes;
+            queue.delivered += 1;
+        }
     }
 }

@@ -1,6 +1,7 @@
 //! Runs a [`Sink`], straight from its queue or through an outbox.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
@@ -71,8 +72,13 @@ impl<S: Sink> Task for SinkTask<S> {
 }
 
 type Close = (Outcome, oneshot::Sender<()>);
-/// The indexes of the items that a sink has refused, with its reasons.
-type Rejected = Vec<(usize, String)>;
+
+/// The part of a batch that one `write` was given.
+struct Written {
+    indexes: Range<usize>,
+    /// Those that it refused, counting from the first, with its reasons.
+    rejected: Vec<(usize, String)>,
+}
 
 impl<S: Sink> SinkTask<S> {
     pub fn build(make: Factory<S>, slot: Arc<Slot>) -> Arc<dyn Task> {
@@ -121,7 +127,7 @@ impl<S: Sink> SinkTask<S> {
                 Some(Arrival::Work(_) | Arrival::Held | Arrival::Signal(Signal::Watermark(_)))
             );
             if !keeps_coming && std::mem::take(&mut unflushed) {
-                if let Err(trouble) = retrying!(slot, sink.flush()) {
+                if let Err(trouble) = self.flush(sink).await {
                     // Dropping the question would answer it before the run knows of the failure.
                     if let Some(Arrival::Flush(done)) = arrival {
                         slot.inbox.push(Message::Flush(done));
@@ -133,9 +139,12 @@ impl<S: Sink> SinkTask<S> {
             match arrival {
                 Some(Arrival::Work(mut work)) => {
                     intake.top_up::<S::In>(&mut work);
-                    let first_id = ids.take(work.batch.len());
-                    let rejected = self.write(sink, &mut position, &*work.batch, first_id).await?;
-                    self.settle(&*work.batch, rejected);
+                    let (first_id, mut done) = (ids.take(work.batch.len()), 0);
+                    while done < work.batch.len() {
+                        let written =
+                            self.write(sink, &mut position, &*work.batch, first_id, done).await?;
+                        done = self.settle(&*work.batch, written);
+                    }
                     intake.advance_batch(work.remaining(), Instant::now());
                     recycle(work.batch);
                     unflushed = true;
@@ -177,7 +186,7 @@ impl<S: Sink> SinkTask<S> {
             Some(Arrival::Held) => turn.yield_if_over().await,
             Some(Arrival::Signal(Signal::Watermark(_))) => {}
             Some(Arrival::Signal(Signal::End(_))) => self.slot.board.worker_ended(),
-            Some(Arrival::Flush(done)) => _ = done.send(()),
+            Some(Arrival::Flush(done) | Arrival::Probe(done)) => _ = done.send(()),
             Some(Arrival::ToSink(SinkOrder::Close(outcome, done))) => return Some((outcome, done)),
             Some(Arrival::Work(_) | Arrival::ToSink(SinkOrder::Save(_))) => {
                 unreachable!("its caller takes those")
@@ -194,12 +203,13 @@ impl<S: Sink> SinkTask<S> {
         let (slot, mut ids) = (&*self.slot, ItemId::first());
         let (mut intake, mut turn) = (Intake::new(self.slot.clone()), Turn::new());
         loop {
-            let has_room = !outbox.is_full() || slot.is_paused();
+            // A reload waits for a replay, and may be what mends the destination.
+            let has_room = !outbox.is_full() || slot.is_paused() || slot.board.is_replaying();
             match has_room.then(|| intake.next()).flatten() {
                 Some(Arrival::Work(mut work)) => {
                     intake.top_up::<S::In>(&mut work);
                     intake.advance_batch(work.remaining(), Instant::now());
-                    outbox.push(ids.take(work.batch.len()), work.batch);
+                    outbox.push(ids.take(work.batch.len()), work.batch, 0);
                     slot.board.wants_checkpoint.notify_one();
                     turn.yield_if_over().await;
                 }
@@ -220,17 +230,15 @@ impl<S: Sink> SinkTask<S> {
         let (slot, (sink, mut position)) = (&*self.slot, self.start().await?);
         let (sink, mut turn) = (started.insert(sink), Turn::new());
         loop {
-            let (first_id, batch) = outbox.first().await;
-            let rejected = self.write(sink, &mut position, &*batch, first_id).await?;
-            retrying!(slot, sink.flush())?;
+            let (first_id, batch, done) = outbox.first().await;
+            let written = self.write(sink, &mut position, &*batch, first_id, done).await?;
+            self.flush(sink).await?;
             let position = guard(|| SavedWorker::encode_position(&position).map_err(Error::fatal))?;
             // A checkpoint must hold either the batch or its dead letters.
             let no_capture = slot.board.capturing.lock().await;
             self.saved.lock().position = position;
-            self.settle(&*batch, rejected);
-            outbox.pop();
+            outbox.advance(self.settle(&*batch, written));
             drop(no_capture);
-            slot.meter.beats.add(1);
             slot.inbox.bell.ring();
             turn.yield_if_over().await;
         }
@@ -242,21 +250,37 @@ impl<S: Sink> SinkTask<S> {
         position: &mut S::Position,
         batch: &dyn AnyBatch,
         first_id: ItemId,
-    ) -> Result<Rejected, Trouble> {
-        let items = Items::new(&batch.typed::<S::In>().items, first_id);
+        done: usize,
+    ) -> Result<Written, Trouble> {
+        let indexes = done..batch.len().min(done.saturating_add(sink.largest_batch().max(1)));
+        self.slot.place.common.watchers.sample(batch, indexes.clone());
+        let items =
+            Items::new(&batch.typed::<S::In>().items[indexes.clone()], first_id.after(done));
+        self.slot.meter.awaiting.set_running(true);
         retrying!(self.slot, {
             items.rejected.lock().clear();
             sink.write(&items, position)
         })?;
-        Ok(items.rejected.into_inner())
+        self.slot.meter.awaiting.set_running(false);
+        Ok(Written { indexes, rejected: items.rejected.into_inner() })
     }
 
-    fn settle(&self, batch: &dyn AnyBatch, mut rejected: Rejected) {
+    async fn flush(&self, sink: &mut S) -> Result<(), Trouble> {
+        self.slot.meter.awaiting.set_running(true);
+        retrying!(self.slot, sink.flush())?;
+        self.slot.meter.awaiting.set_running(false);
+        Ok(())
+    }
+
+    /// Gives how many of the batch's items are done.
+    fn settle(&self, batch: &dyn AnyBatch, Written { indexes, mut rejected }: Written) -> usize {
         rejected.sort_by_key(|(index, _)| *index);
         rejected.dedup_by_key(|(index, _)| *index);
-        self.slot.meter.handled.add((batch.len() - rejected.len()) as u64);
+        self.slot.meter.handled.add((indexes.len() - rejected.len()) as u64);
+        self.slot.meter.beats.add(1);
         for (index, reason) in rejected {
-            self.slot.dead_letter(batch.letter(index, reason));
+            self.slot.dead_letter(batch.letter(indexes.start + index, reason));
         }
+        indexes.end
     }
 }

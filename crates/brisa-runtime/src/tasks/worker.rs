@@ -237,7 +237,9 @@ impl Driver {
             self.machine.start(&mut self.env)?;
             self.life = Life::Running;
         }
-        if !self.env.outlets.has_room(&self.slot.inbox.bell) {
+        let is_blocked = !self.env.outlets.has_room(&self.slot.inbox.bell);
+        self.slot.meter.blocked.set_running(is_blocked);
+        if is_blocked {
             return Ok(Next::Wait(None));
         }
         // Every timer that is due fires before the next item. Those that come due meanwhile wait for
@@ -312,6 +314,12 @@ impl Driver {
             }
             Some(Arrival::Flush(done)) if matches!(self.doing, Doing::Ended) => _ = done.send(()),
             Some(Arrival::Flush(done)) => self.doing = Doing::Flush(done),
+            // It counts as no arrival, which would wake the timers of a drained worker.
+            Some(Arrival::Probe(done)) => {
+                self.env.outlets.send();
+                let _ = done.send(());
+                return self.take_next();
+            }
             Some(Arrival::ToSink(_)) => unreachable!("only sinks are closed"),
         }
         true
@@ -373,6 +381,7 @@ impl Driver {
         self.slot.meter.handled.add(std::mem::take(&mut self.env.handled));
         self.slot.meter.other_successes.add(std::mem::take(&mut self.env.other_successes));
         self.slot.meter.emitted.add(self.env.outlets.take_sent());
+        self.slot.meter.keys.set(self.machine.live_keys() as u64);
     }
 
     fn recover(&mut self, Mishap { trouble, letter, blame }: Mishap) -> Result<Next, Failure> {

@@ -1,6 +1,6 @@
 //! What every worker of a run shares.
 
-use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
 
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -47,6 +47,8 @@ pub(crate) struct Board {
     pub capturing: Mutex<()>,
     status: watch::Sender<Status>,
     pause: AtomicU8,
+    /// How many generators that are answered have yet to reach the end of their logs.
+    replays: AtomicUsize,
 }
 
 impl Board {
@@ -57,6 +59,7 @@ impl Board {
             capturing: Mutex::default(),
             status: watch::Sender::default(),
             pause: AtomicU8::new(Pause::Nothing as u8),
+            replays: AtomicUsize::new(0),
         }
     }
 
@@ -76,6 +79,18 @@ impl Board {
 
     pub fn set_pause(&self, pause: Pause) {
         self.pause.store(pause as u8, Ordering::SeqCst);
+    }
+
+    pub fn add_replay(&self) {
+        self.replays.fetch_add(1, Ordering::SeqCst);
+    }
+
+    pub fn replay_ended(&self) {
+        self.replays.fetch_sub(1, Ordering::SeqCst);
+    }
+
+    pub fn is_replaying(&self) -> bool {
+        self.replays.load(Ordering::SeqCst) > 0
     }
 
     pub fn add_worker(&self) {

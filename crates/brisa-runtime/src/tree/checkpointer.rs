@@ -110,7 +110,12 @@ impl Checkpointer {
         let mut report = report.lock();
         report.taken += 1;
         (report.last_at, report.last_pause) = (Some(taken_at), self.last.1 - self.last.0);
-        report.bytes = self.logs.iter().map(|stage| stage.state.bytes() + stage.held.bytes()).sum();
+        let sizes = self
+            .logs
+            .iter()
+            .map(|stage| (stage.name.clone(), stage.state.bytes() + stage.held.bytes()));
+        report.stage_bytes = sizes.collect();
+        report.bytes = report.stage_bytes.values().sum();
         true
     }
 
@@ -119,7 +124,8 @@ impl Checkpointer {
     pub async fn take(&mut self, run: &Run, is_last: bool) -> bool {
         match self.capture(run, Instant::now()).await {
             Some((manifest, commit)) => {
-                self.commit(run, (Manifest { is_last, ..manifest }, commit)).await
+                let pledge = manifest.pledge.filter(|_| !is_last || run.board.is_replaying());
+                self.commit(run, (Manifest { is_last, pledge, ..manifest }, commit)).await
             }
             None => false,
         }

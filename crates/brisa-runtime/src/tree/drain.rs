@@ -21,8 +21,8 @@ pub(super) async fn drain(run: &Run) -> Paused<'_> {
     // A full outbox takes more now.
     run.slots().filter(|slot| slot.outbox.is_some()).for_each(|slot| slot.inbox.bell.ring());
     // The embedding program may be waiting for this drain rather than reading.
-    run.taps.iter().for_each(|tap| tap.lift_bound(true));
-    join_all(run.taps.iter().map(|tap| tap.sent_items_taken())).await;
+    run.hatches.iter().for_each(|hatch| hatch.lift_bound(true));
+    join_all(run.hatches.iter().map(|hatch| hatch.sent_items_taken())).await;
     run.board.set_pause(Pause::Everything);
     paused.flush().await;
     paused
@@ -44,7 +44,7 @@ pub(super) async fn flush(stages: impl Iterator<Item = &Stage>) {
 
 impl Drop for Paused<'_> {
     fn drop(&mut self) {
-        self.run.taps.iter().for_each(|tap| tap.lift_bound(false));
+        self.run.hatches.iter().for_each(|hatch| hatch.lift_bound(false));
         self.run.board.set_pause(Pause::Nothing);
         self.run.slots().for_each(|slot| slot.inbox.bell.ring());
     }

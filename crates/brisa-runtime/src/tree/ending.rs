@@ -10,7 +10,7 @@ use super::drain::{Paused, ask_each, drain, until};
 use super::{Pause, Run};
 use crate::flow::Message;
 use crate::report::Outcome;
-use crate::tasks::{SinkOrder, Stop};
+use crate::tasks::{Outbox, SinkOrder, Stop};
 
 /// How long a stop waits for the outboxes. What is left in them is safe in the checkpoint.
 const OUTBOX_GRACE: Duration = Duration::from_secs(2);
@@ -19,7 +19,7 @@ const OUTBOX_GRACE: Duration = Duration::from_secs(2);
 pub(super) async fn wind_down(run: &Run) {
     let board = &run.board;
     if board.status().open_workers > 0 {
-        run.taps.iter().for_each(|tap| tap.close_if_input());
+        run.hatches.iter().for_each(|hatch| hatch.close_if_input());
         // This pause never ends.
         let paused = ManuallyDrop::new(drain(run).await);
         // After a failure nothing is told that its input has ended, so no partial total comes out.
@@ -37,7 +37,7 @@ pub(super) async fn wind_down(run: &Run) {
 
 /// Sees out a run with checkpoints: a stop leaves its windows open, for the next run.
 pub(super) async fn wind_down_saving(run: &Run, checkpointer: &mut Checkpointer) {
-    run.taps.iter().for_each(|tap| tap.seal_if_input());
+    run.hatches.iter().for_each(|hatch| hatch.seal_if_input());
     suspend(run, drain(run).await).await;
     refuse_if_a_stage_rejected_everything(run);
     save_last(run, checkpointer, true).await;
@@ -71,6 +71,7 @@ pub(super) async fn save_last(run: &Run, checkpointer: &mut Checkpointer, is_las
     let emptied = until(|| waiting().all(|slot| slot.is_stuck()) || run.board.status().is_broken());
     let _ = tokio::time::timeout(OUTBOX_GRACE, emptied).await;
     for slot in waiting() {
+        slot.outbox.iter().for_each(Outbox::seal);
         run.board.input_cut_short();
         tracing::warn!(parent: &slot.span, "{} has items left in its outbox, which are kept for its next start", slot.place);
     }

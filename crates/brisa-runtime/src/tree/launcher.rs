@@ -4,16 +4,16 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brisa_topology::Graph;
+use brisa_topology::{Graph, Secrets};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{Board, Run, wire};
 use crate::api::{Lasting, Time, Whole};
-use crate::checkpoint::{Manifest, SavedStage, match_stages, restore};
-use crate::dead_letters::DeadLetters;
+use crate::checkpoint::{CatchUp, Manifest, Pledge, SavedStage, match_stages, restore};
+use crate::dead_letters::{DeadLetters, RecentLetters};
 use crate::define::Plan;
-use crate::embed::Tap;
+use crate::embed::Hatch;
 use crate::report::CheckpointReport;
 
 /// A topology that has passed its check.
@@ -22,6 +22,9 @@ pub(crate) struct Blueprint {
     pub dead_letters: PathBuf,
     /// The last resort for dead letters may be another master's too, so it is only ever added to.
     pub owns_dead_letters: bool,
+    pub pledge: Option<Pledge>,
+    pub catch_up: Option<CatchUp>,
+    pub secrets: Secrets,
 }
 
 impl Blueprint {
@@ -34,8 +37,9 @@ impl Blueprint {
 pub(crate) struct Launcher {
     pub threads: usize,
     pub shutdown_deadline: Duration,
-    pub taps: Arc<[Tap]>,
+    pub hatches: Arc<[Hatch]>,
     pub lasting: Arc<Lasting>,
+    pub recent_letters: Arc<RecentLetters>,
     pub folder: Option<PathBuf>,
     pub checkpoints: Option<Arc<Mutex<CheckpointReport>>>,
     pub began: Instant,
@@ -84,6 +88,9 @@ impl Launcher {
             folder: self.folder.clone(),
             source_names: saved.map(|saved| saved.source_names.clone()).unwrap_or_default().into(),
             lasting: self.lasting.clone(),
+            catch_up: blueprint.catch_up.clone(),
+            secrets: blueprint.secrets.clone(),
+            recent_letters: self.recent_letters.clone(),
         });
         let has_letters =
             saved.iter().flat_map(|saved| &saved.stages).any(|stage| stage.dead_letters > 0);
@@ -103,8 +110,9 @@ impl Launcher {
                 .map(Arc::new)
                 .collect(),
             board,
-            taps: self.taps.clone(),
+            hatches: self.hatches.clone(),
             whole,
+            pledge: blueprint.pledge.clone(),
             checkpoints: self.checkpoints.clone(),
             shutdown_deadline: self.shutdown_deadline,
             began: self.began,

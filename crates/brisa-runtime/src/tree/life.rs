@@ -96,11 +96,11 @@ impl Life {
                     )
                     .await
                 }
-                (None, None) => return conclude(&run),
+                (None, None) => return conclude(&run).await,
             };
             if let Err(error) = outcome {
                 run.board.fail(error);
-                return conclude(&run);
+                return conclude(&run).await;
             }
         }
     }
@@ -125,7 +125,7 @@ impl Life {
         let Prepared { run, inherits } =
             world::unblock(move || launcher.prepare(&blueprint, Some(&saved), true)).await?;
         self.checkpointer.inherit(if is_newest { &inherits } else { &[] });
-        run.taps.iter().for_each(|tap| tap.lift_bound(false));
+        run.hatches.iter().for_each(|hatch| hatch.lift_bound(false));
         self.current.send_replace(run);
         Ok(())
     }
@@ -187,6 +187,7 @@ impl Life {
         if is_trial && !have_started(run, is_processing).await {
             return false;
         }
+        let_go(run, |name| run.stages.iter().all(|stage| stage.name != name)).await;
         tree.grow(run, &self.data, |stage| !is_processing(stage)).await;
         true
     }
@@ -194,10 +195,12 @@ impl Life {
     /// Takes checkpoints until the run is to end, or is drained for a reload.
     async fn serve<'a>(&mut self, run: &'a Run) -> Option<(Arc<Blueprint>, Reply, Paused<'a>)> {
         loop {
+            let is_replaying = run.board.is_replaying();
             let request = tokio::select! {
                 biased;
                 _ = run.board.wait_for(|status| status.open_workers == 0 || status.is_ending_early()) => return None,
-                Some(request) = self.requests.recv() => Some(request),
+                () = until(|| !run.board.is_replaying()), if is_replaying => continue,
+                Some(request) = self.requests.recv(), if !is_replaying => Some(request),
                 () = self.checkpointer.due(run) => None,
             };
             let began = Instant::now();
@@ -259,8 +262,17 @@ async fn have_started(run: &Run, is_asked: impl Fn(&Stage) -> bool) -> bool {
     !run.board.status().is_broken()
 }
 
-fn conclude(run: &Run) -> Report {
-    run.taps.iter().for_each(|tap| tap.close());
+/// Drops the lasting values of the stages that are gone, which may take a while.
+async fn let_go(run: &Run, is_gone: impl Fn(&str) -> bool) {
+    let gone = Vec::from_iter(run.whole.lasting.lock().extract_if(|(stage, _), _| is_gone(stage)));
+    if !gone.is_empty() {
+        world::unblock(|| drop(gone)).await;
+    }
+}
+
+async fn conclude(run: &Run) -> Report {
+    let_go(run, |_| true).await;
+    run.hatches.iter().for_each(|hatch| hatch.close());
     Report { outcome: Some(outcome(run)), ..run.report() }
 }
 

@@ -10,9 +10,11 @@ use tokio::time::Instant;
 
 use super::Board;
 use crate::api::Whole;
-use crate::checkpoint::Layout;
+use crate::checkpoint::{Layout, Pledge};
 use crate::define::NamedPort;
-use crate::embed::Tap;
+use crate::embed::Hatch;
+use crate::machine::Locate;
+use crate::monitor::TargetSnapshot;
 use crate::report::{CheckpointReport, Report, StageReport};
 use crate::state::Hashing;
 use crate::tasks::{Meter, Outbox, Slot, Task, WorkerTask};
@@ -21,8 +23,9 @@ pub(crate) struct Run {
     /// Each after those that feed it.
     pub stages: Vec<Arc<Stage>>,
     pub board: Arc<Board>,
-    pub taps: Arc<[Tap]>,
+    pub hatches: Arc<[Hatch]>,
     pub whole: Arc<Whole>,
+    pub pledge: Option<Pledge>,
     /// It outlasts a reload.
     pub checkpoints: Option<Arc<Mutex<CheckpointReport>>>,
     pub shutdown_deadline: Duration,
@@ -41,6 +44,11 @@ pub(crate) struct Stage {
     pub count: Count,
     pub restart_limit: usize,
     pub is_sink: bool,
+    /// Whether its workers spend their time awaiting I/O.
+    pub awaits: bool,
+    /// Set if it keeps state.
+    pub locate: Option<Locate>,
+    pub targets: Vec<TargetSnapshot>,
     pub fused: bool,
     /// One beside each sender, if the worker can merge.
     pub combiners: Vec<Unit>,
@@ -105,7 +113,7 @@ impl Run {
 
     /// Whether a drain would only add to the backlog of an outbox or a receiver.
     pub fn is_congested(&self) -> bool {
-        self.taps.iter().any(Tap::is_congested)
+        self.hatches.iter().any(Hatch::is_congested)
             || self.slots().flat_map(|slot| &slot.outbox).any(Outbox::is_congested)
     }
 

@@ -62,6 +62,8 @@ impl Actor for Supervisor {
             error.downcast().map_or_else(|other| Failure::Fatal(other.to_string()), |own| *own);
         match failure {
             Failure::Panic { message, blame } => {
+                let message = slot.place.whole.secrets.mask(message);
+                *slot.meter.last_panic.lock() = Some(message.clone());
                 let (whose, streak) = match blame {
                     Blame::Worker => (String::new(), child.count_panic()),
                     Blame::Key(key, streak) => {

@@ -1,5 +1,6 @@
 //! Everything that is refused before a topology runs.
 
+mod answers;
 mod edges;
 mod fields;
 mod files;
@@ -51,7 +52,8 @@ impl Topology {
         let feeding = check.feeding(sound);
         let upstream = check.upstream(&order, &feeding);
         let mut fields = check.fields(&order, &feeding, &upstream);
-        check.races(&order, &feeding);
+        let is_answering = check.answers(sound, edges.len() == arrows.len());
+        check.races(&order, &feeding, &is_answering);
         check.revisions(&order, &feeding, &upstream);
         if !check.problems.is_empty() {
             return Err(Diagnostics::new(check.problems, self.source.clone()));

@@ -14,7 +14,7 @@ const WHOLE: Sequence = Some(&[]);
 
 impl<'a> Check<'a> {
     /// `order` has each stage after those that feed it.
-    pub(super) fn races(&mut self, order: &[usize], feeding: &[Vec<Edge>]) {
+    pub(super) fn races(&mut self, order: &[usize], feeding: &[Vec<Edge>], is_answering: &[bool]) {
         let mut given: Vec<Sequence<'a>> = vec![WHOLE; feeding.len()];
         for &index in order {
             let (stage, Some(signature)) = (&self.stages[index], &self.signatures[index]) else {
@@ -28,13 +28,24 @@ impl<'a> Check<'a> {
             };
             let by_key = feeding[index].iter().all(|edge| edge.routing.is_keyed());
             given[index] = passed_on(taken, stage, signature, by_key);
-            let is_unsettled = stage.ordered.is_none() && stage.problems.is_empty();
-            if signature.needs_order && is_unsettled && !orders_each_key(taken, stage) {
+            let is_settled = stage.ordered.is_some() && !is_answering[index];
+            if signature.needs_order
+                && !is_settled
+                && stage.problems.is_empty()
+                && !orders_each_key(taken, stage)
+            {
                 let message = format!(
                     "`{}` depends on the order of a key's records, which the stages before it do not fix",
                     stage.worker_name()
                 );
-                let help = "set `ordered = true` to take them in time order, or `ordered = false` to take them as they come";
+                let help = match is_answering[index] {
+                    true => {
+                        "an answer must come out the same after a crash, so give the stages before it `count = 1`, on one path"
+                    }
+                    false => {
+                        "set `ordered = true` to take them in time order, or `ordered = false` to take them as they come"
+                    }
+                };
                 self.refuse(stage, Problem::new(message, &stage.name.span).help(help));
             }
         }

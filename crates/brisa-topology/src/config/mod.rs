@@ -11,6 +11,7 @@ use serde::de::{self, DeserializeOwned, Visitor};
 use crate::diagnostics::{Located, Problem, Span};
 use deserializer::{Error, ValueDeserializer};
 pub(crate) use value::{Table, Value};
+pub use variables::Secrets;
 pub(crate) use variables::Variables;
 
 /// The options that a stage gives its worker.
@@ -74,6 +75,11 @@ impl Config {
                 Err(next) => error = next,
             }
         }
+    }
+
+    /// A checksum of the options, with their variables filled in.
+    pub fn fingerprint(&self) -> u32 {
+        crc32fast::hash(self.options.spelled_out().as_bytes())
     }
 
     /// A problem with the value of `option`, or with the config as a whole if that is not set.

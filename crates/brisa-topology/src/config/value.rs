@@ -33,6 +33,13 @@ impl Table {
         Self(entries.collect())
     }
 
+    pub fn spelled_out(&self) -> String {
+        let entry = |(key, value): &(Located<String>, Located<Value>)| {
+            format!("{:?}={},", key.value, value.value.spelled_out())
+        };
+        self.0.iter().map(entry).collect()
+    }
+
     pub fn get(&self, name: &str) -> Option<&Located<Value>> {
         self.0.iter().find(|(key, _)| key.value == name).map(|(_, value)| value)
     }
@@ -90,6 +97,18 @@ impl Value {
         match self.as_spelled().as_ref().unwrap_or(self) {
             Self::Integer(number) => (*number).try_into().ok(),
             _ => None,
+        }
+    }
+
+    fn spelled_out(&self) -> String {
+        match self {
+            Self::Text(text) | Self::Variable(text) => format!("{text:?}"),
+            Self::Array(values) => format!(
+                "[{}]",
+                Vec::from_iter(values.iter().map(|one| one.value.spelled_out())).join(",")
+            ),
+            Self::Table(table) => format!("{{{}}}", table.spelled_out()),
+            plain => plain.describe(),
         }
     }
 

@@ -1,9 +1,38 @@
 //! `${NAME}` and `${NAME:-default}` inside string values.
 
+use std::fmt;
+
 use super::Value;
 use crate::diagnostics::{Problem, Span};
 
 pub(crate) type Variables<'a> = &'a dyn Fn(&str) -> Option<String>;
+
+/// The values that a topology has taken from the environment, any of which may be a secret.
+#[derive(Clone, Default)]
+pub struct Secrets(Vec<(String, String)>);
+
+impl Secrets {
+    /// A shorter value is too likely to occur by chance.
+    const SHORTEST: usize = 8;
+
+    pub(crate) fn add(&mut self, name: &str, value: &str) {
+        if value.len() >= Self::SHORTEST {
+            self.0.push((format!("${{{name}}}"), value.to_owned()));
+            self.0.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+        }
+    }
+
+    /// The text with `${NAME}` in place of each.
+    pub fn mask(&self, text: impl fmt::Display) -> String {
+        self.0.iter().fold(text.to_string(), |text, (name, value)| text.replace(value, name))
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(self.0.iter().map(|(name, _)| name)).finish()
+    }
+}
 
 /// What a variable holds is never expanded in turn.
 pub(super) fn expand(text: &str, variables: Variables, span: &Span) -> Result<Value, Problem> {

@@ -18,8 +18,7 @@ use std::sync::OnceLock;
 use ahash::AHashSet;
 use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
 use brisa_nio::Name;
-use brisa_record::time::TimeFormat;
-use brisa_record::{Decimal, Field};
+use brisa_record::Decimal;
 use brisa_runtime::Declaration;
 use brisa_topology::list_fields;
 pub(crate) use cutter::{Bookmark, FileNote, Job};
@@ -33,6 +32,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use crate::format::{Format, LINE};
+use crate::time_options::TimeField;
 
 /// Some files, and how to read them.
 #[derive(Default)]
@@ -45,7 +45,7 @@ pub(crate) struct Input {
     pub pattern: Option<Regex>,
     pub types: BTreeMap<String, FieldType>,
     pub missing: Vec<String>,
-    pub time: Option<(Field, TimeFormat)>,
+    pub time: Option<TimeField>,
     /// Completed once the first record's time has been looked at.
     pub first_time: OnceLock<()>,
     /// Whether a bookmark must be able to tell that the input has changed.
@@ -138,7 +138,7 @@ impl Input {
     }
 
     fn check_fields(&self, file: &Path, fields: &[String]) -> Result<(), (&'static str, String)> {
-        let timed = self.time.iter().map(|(field, _)| ("time", field.name()));
+        let timed = self.time.iter().map(|time| ("time", time.field.name()));
         check_named(
             file,
             fields,

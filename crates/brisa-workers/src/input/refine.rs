@@ -3,11 +3,11 @@
 use std::sync::Arc;
 
 use brisa_record::{Decimal, Field, OwnedValue, Record, Type, Value};
-use brisa_runtime::Time;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::{Bad, Good, Input, Original};
+use crate::time_options::TimeField;
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -58,13 +58,13 @@ pub(super) struct Refiner {
     input: Arc<Input>,
     types: Vec<(Field, FieldType)>,
     /// Each thread has its own, since each has its own shapes for JSON.
-    time: Option<Field>,
+    time: Option<TimeField>,
 }
 
 impl Refiner {
     pub fn new(input: Arc<Input>) -> Self {
         let types = input.types.iter().map(|(name, kind)| (Field::new(name), *kind)).collect();
-        Self { types, time: input.time.as_ref().map(|(field, _)| field.clone()), input }
+        Self { types, time: input.time.clone(), input }
     }
 
     /// Moves the rows that cannot be refined to `bad`.
@@ -76,19 +76,17 @@ impl Refiner {
         self.input.first_time.get_or_init(|| self.doubt_time(good.records.first()));
         let (Good { records, lines, times }, mut kept) = (good, 0);
         times.reserve(records.len());
-        if let (false, Some(field), Some((_, format))) = (changes, &self.time, &self.input.time) {
-            let mut run = format.run();
-            times.extend(records.iter().map_while(|record| match field.plain(record) {
-                Some(value) => run.read(value).map(Time::from_nanos),
-                None => run.read(field.get(record)?).map(Time::from_nanos),
-            }));
+        if let (false, Some(time)) = (changes, &self.time) {
+            time.read_run(records, times);
             kept = times.len();
         }
         for index in times.len()..records.len() {
             let (record, line) = (&mut records[index], lines[index]);
             let as_read = changes.then(|| record.share());
             let changed = as_read.as_ref().map_or(Ok(()), |read| self.change(read, record));
-            match changed.and_then(|()| self.time(record)) {
+            match changed
+                .and_then(|()| self.time.as_ref().map(|time| time.read(record)).transpose())
+            {
                 Ok(time) => {
                     times.extend(time);
                     if kept < index {
@@ -109,7 +107,7 @@ impl Refiner {
     }
 
     fn doubt_time(&self, first: Option<&Record>) {
-        if let Some((field, format)) = &self.input.time
+        if let Some(TimeField { field, format }) = &self.time
             && let Some(value) = first.and_then(|record| field.get(record))
             && format.may_misread(value)
         {
@@ -138,17 +136,5 @@ impl Refiner {
             }
         }
         Ok(())
-    }
-
-    #[inline]
-    fn time(&self, record: &Record) -> Result<Option<Time>, String> {
-        let (Some(field), Some((_, format))) = (&self.time, &self.input.time) else {
-            return Ok(None);
-        };
-        match format.read(field.get(record).unwrap_or(Value::NULL)) {
-            Ok(Some(nanos)) => Ok(Some(Time::from_nanos(nanos))),
-            Ok(None) => Err(format!("its time, the field `{}`, is missing", field.name())),
-            Err(error) => Err(format!("field `{}`: {error}", field.name())),
-        }
     }
 }

@@ -7,8 +7,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use brisa_input::CsvOptions;
-use brisa_record::time::{TimeFormat, zone};
-use brisa_record::{Field, Record};
+use brisa_record::Record;
 use brisa_runtime::{
     Commit, Declaration, Emitter, Error, Flow, Generator, Place, Result, Watermark,
 };
@@ -21,6 +20,7 @@ use serde::Deserialize;
 use crate::format::{Delimiter, Format};
 use crate::input::{DecimalMark, EncodingName, FieldType, Input, OpenPipe, Unsynced};
 use crate::pacer::Rate;
+use crate::time_options::TimeOptions;
 
 /// Reads files or a pipe, to their end or as they grow.
 ///
@@ -90,6 +90,15 @@ enum Beginning {
 }
 
 impl Read {
+    fn time_options(&self) -> TimeOptions<'_> {
+        TimeOptions {
+            time: self.time.as_deref(),
+            time_format: self.time_format.as_deref(),
+            timezone: self.timezone.as_deref(),
+            max_ahead: self.max_ahead,
+        }
+    }
+
     /// The error names its option.
     fn input(&self) -> std::result::Result<Input, (&'static str, String)> {
         let pattern = self.pattern.as_deref().map(Regex::new).transpose().map_err(|error| {
@@ -108,10 +117,6 @@ impl Read {
         {
             return Err(("pattern", "it has no named group, such as (?<status>\\d+)".to_owned()));
         }
-        let zone = zone(self.timezone.as_deref().unwrap_or("+00:00"))
-            .map_err(|error| ("timezone", error.to_string()))?;
-        let time_format = TimeFormat::new(self.time_format.as_deref(), zone)
-            .map_err(|error| ("time_format", error.to_string()))?;
         Ok(Input {
             path: self.path.clone(),
             format: self.format,
@@ -126,7 +131,7 @@ impl Read {
             pattern,
             types: self.types.clone(),
             missing: self.missing.clone(),
-            time: self.time.as_deref().map(|field| (Field::new(field), time_format)),
+            time: self.time_options().field()?,
             ..Input::default()
         })
     }
@@ -173,19 +178,7 @@ impl Generator for Read {
             Ok(input) => self.declare_input(&input, stage),
             Err((option, reason)) => stage.refuse(option, reason),
         }
-        if let Some(ahead) = self.max_ahead {
-            stage.max_ahead(ahead);
-        }
-        let about_time = [
-            ("time_format", self.time_format.is_some()),
-            ("timezone", self.timezone.is_some()),
-            ("max_ahead", self.max_ahead.is_some()),
-        ];
-        for (option, _) in
-            about_time.into_iter().filter(|&(_, is_set)| is_set && self.time.is_none())
-        {
-            stage.refuse(option, "it has no use without `time`, which names the field");
-        }
+        self.time_options().declare(stage);
     }
 
     async fn start(&mut self, position: &Position, place: &Place) -> Result {

@@ -1,5 +1,7 @@
 //! The command line.
 
+#[cfg(feature = "console")]
+mod console;
 mod nio;
 mod run;
 mod signals;
@@ -45,6 +47,9 @@ enum Command {
     },
     /// Print saved state as JSON lines, whether its run is going or has stopped
     State(state::Options),
+    /// Sample the output of a stage of a run that has --listen
+    #[cfg(feature = "console")]
+    Tap(console::Tap),
     /// Tools for NIO files, whose rows are binary numbers and whose names tell the format
     #[command(subcommand, infer_subcommands = true, infer_long_args = true, after_help = nio::NAMES)]
     Nio(nio::Tool),
@@ -75,6 +80,8 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Run(options) => run::run(registry, options),
         Command::Check { file } => check(&registry, &file),
         Command::State(options) => state::run(&registry, options),
+        #[cfg(feature = "console")]
+        Command::Tap(options) => console::tap(options),
         Command::Nio(tool) => nio::run(tool),
         Command::Graph { file } => graph(&registry, &file),
         Command::Workers { name } => {

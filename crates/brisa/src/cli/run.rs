@@ -40,6 +40,9 @@ pub(super) struct Options {
     /// How many threads run the workers [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
+    #[cfg(feature = "console")]
+    #[command(flatten)]
+    console: super::console::Listen,
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -76,6 +79,7 @@ impl Options {
 
 pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusal> {
     let topology = Topology::load(&options.file)?;
+    allow_more_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
     let outcome =
         runtime.and_then(|runtime| runtime.block_on(supervise(registry, &options, topology)));
@@ -88,6 +92,9 @@ pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusa
             return Ok(Status::Failed);
         }
         Ok(Err(other)) => return Err(Refusal::Usage(other.to_string())),
+        Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
+            return Err(Refusal::Usage(error.to_string()));
+        }
         Err(error) => {
             terminal::note(format_args!("error: cannot start: {error}"));
             return Ok(Status::Failed);
@@ -95,6 +102,20 @@ pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusa
     };
     terminal::note(summary::render(&report));
     Ok(status(&report))
+}
+
+/// Under the usual limit of 1,024, a crowd of clients could leave a checkpoint without a file to write.
+fn allow_more_files() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+        let limit = getrlimit(Resource::Nofile);
+        let wanted = limit.maximum.unwrap_or(u64::MAX).min(10_240);
+        let _ = setrlimit(
+            Resource::Nofile,
+            Rlimit { current: limit.current.map(|now| now.max(wanted)), ..limit },
+        );
+    }
 }
 
 async fn supervise(
@@ -107,6 +128,8 @@ async fn supervise(
     let progress = Progress::new(io::stdout().is_terminal() && prints());
     progress.install_logger();
     let mut signals = Signals::listen()?;
+    #[cfg(feature = "console")]
+    let console = options.console.bind()?;
     let mut master = Master::start_with(registry, options.settings())?;
     if let Err(refusal) = master.load(topology) {
         return Ok(Err(refusal));
@@ -154,9 +177,14 @@ async fn supervise(
             }
         }
     };
+    #[cfg(feature = "console")]
+    let console = console.serve(&options.file, &master);
+    #[cfg(not(feature = "console"))]
+    let console = std::future::pending::<std::convert::Infallible>();
     tokio::select! {
         biased;
         () = watch => {}
+        never = console => match never {},
         never = reloads => never,
     }
     progress.clear();

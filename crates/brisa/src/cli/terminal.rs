@@ -40,10 +40,13 @@ impl Progress {
 
     /// Sends logs around the bar, unless the program has set up its own.
     pub fn install_logger(&self) {
+        let directives = std::env::var(EnvFilter::DEFAULT_ENV).ok().filter(|text| !text.is_empty());
         let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
         let writer = self.clone();
         let _ = tracing_subscriber::fmt()
-            .with_env_filter(filter.from_env_lossy())
+            .with_env_filter(
+                filter.parse_lossy(directives.as_deref().unwrap_or("warn,listening=info")),
+            )
             .with_target(false)
             .with_ansi(has_colour())
             .log_internal_errors(false)

@@ -9,11 +9,12 @@ use brisa_topology::{Count, Edge, Graph, Kind, Node, Routing, Scope};
 
 use super::peers::introduce_peers;
 use super::{Board, Stage, Unit};
-use crate::api::{Place, Time, Whole};
+use crate::api::{Answers, Place, Time, Whole};
 use crate::checkpoint::Layout;
 use crate::define::{Build, Combining, NamedPort, Plan, Port, Wire};
 use crate::flow::{Audit, Inbox, Lender, Link, Outlets, Sorter};
 use crate::machine::PASSED_ON;
+use crate::monitor::TargetSnapshot;
 use crate::state::Hashing;
 use crate::tasks::{Meter, Outbox, Slot, Task, WorkerTask};
 
@@ -35,6 +36,7 @@ pub(crate) fn wire(
     for index in 0..graph.nodes.len() {
         wiring.add_slots(index, &mut place);
     }
+    (0..graph.nodes.len()).for_each(|index| wiring.add_answers(index));
     // Last first, since a sender needs the task of a target that is fused to it.
     for index in (0..graph.nodes.len()).rev() {
         wiring.add_tasks(index);
@@ -57,6 +59,9 @@ pub(crate) fn wire(
             count: node.count,
             restart_limit: node.restart_limit,
             is_sink: matches!(node.resolved.build, Build::Sink(_)),
+            awaits: matches!(node.resolved.build, Build::Sink(_) | Build::Call(_)),
+            locate: node.resolved.locate,
+            targets: TargetSnapshot::all_of(graph, index),
             fused: target.lending == Lending::Fused,
             combiners: target.combiners,
             workers: target.workers,
@@ -173,6 +178,14 @@ impl Wiring<'_> {
         })
     }
 
+    fn add_answers(&self, generator: usize) {
+        let Some(path) = self.graph.answer_path(generator) else { return };
+        let stages = path.into_iter().filter(|&stage| stage != generator);
+        let answers = Answers::new(stages.map(|stage| self.targets[stage].slots.clone()).collect());
+        let _ = self.targets[generator].slots[0].place.common.answers.set(Arc::new(answers));
+        self.board.add_replay();
+    }
+
     fn lending(&self, node: &Node<Plan>, count: usize, incoming: &[&Edge]) -> Lending {
         let [Edge { from, routing, .. }] = incoming else { return Lending::None };
         let senders = self.targets[*from].slots.len();
@@ -200,7 +213,8 @@ impl Wiring<'_> {
             });
             let mut outlets = Vec::from_iter(outlets);
             outlets.extend(self.offer_head_start(index));
-            let outlets = Outlets::new(outlets);
+            let outlets = Outlets::new(outlets)
+                .watched_by(slot.place.common.watchers.clone(), plan.outputs.len());
             let target = &mut self.targets[index];
             let task = match &plan.build {
                 Build::Generator(build) | Build::Call(build) | Build::Sink(build) => {
