@@ -72,6 +72,9 @@ pub struct Results {
     pub bytes_per_key: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub p99_us: Option<f64>,
+    /// The rate with no console over that with one open.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub console_slowdown: Option<f64>,
     #[serde(flatten)]
     pub checkpoints: Option<Costs>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -122,7 +125,7 @@ impl fmt::Display for Results {
                 let (millions, milliseconds) = (rate / 1e6, self.items as f64 / rate * 1e3);
                 writeln!(
                     f,
-                    "{engine:8}{mode:20}{millions:8.2} million a second{milliseconds:10.1} ms"
+                    "{engine:8}{mode:20}{millions:8.3} million a second{milliseconds:10.1} ms"
                 )?;
             }
         }
@@ -142,6 +145,9 @@ impl fmt::Display for Results {
                 "with 1% of the keys changing, one pauses it {pause_ms:.1} ms, and at most {longest_pause_ms:.1} ms"
             )?;
             writeln!(f, "restoring {:.1} MB takes {restore_s:.3} s", stored_bytes as f64 / 1e6)?;
+        }
+        if let Some(slowdown) = self.console_slowdown {
+            writeln!(f, "an open console slows it {slowdown:.3}x")?;
         }
         if let Some(bytes) = self.bytes_per_key {
             writeln!(f, "brisa holds {bytes:.0} bytes a key")?;

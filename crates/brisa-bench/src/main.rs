@@ -3,12 +3,14 @@
 //! `docs/benchmarks.md` has the method and the current figures.
 
 mod checkpoint;
+mod console;
 mod contest;
 mod digest;
 mod engines;
 mod files;
 mod input;
 mod latency;
+mod service;
 mod structures;
 mod workloads;
 
@@ -35,6 +37,12 @@ enum Workload {
     Dynamic,
     /// The keyed sum with a checkpoint a second and without; pauses; a restore
     Checkpoint,
+    /// The keyed sum with a console open and without
+    Console,
+    /// POSTs of 1,000 records each, durable before their replies
+    HttpBatch,
+    /// One bounded increment in each POST, from 64 connections, beside Redis
+    HttpAnswer,
     /// Three stages at 10,000 items a second
     Latency,
     /// Read a file and write the rows that meet a condition, beside a bare loop
@@ -62,8 +70,8 @@ struct Options {
     /// How many keys, or words of vocabulary, the input draws from
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
     keys: u32,
-    /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency; for files,
-    /// some hundreds of megabytes]
+    /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency; 10 million for
+    /// http-batch and 400,000 for http-answer; for files, some hundreds of megabytes]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     items: Option<u64>,
     /// Picks the input
@@ -91,7 +99,7 @@ struct Options {
     #[arg(long, value_enum, default_value = "narrow")]
     shape: files::RowShape,
     /// Run only this engine, for profiling
-    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor", "bare", "duckdb", "numpy", "moka"])]
+    #[arg(long, value_name = "ENGINE", value_parser = ["brisa", "timely", "renoir", "ractor", "bare", "duckdb", "numpy", "moka", "redis"])]
     only: Option<String>,
     /// Print one JSON object
     #[arg(long)]

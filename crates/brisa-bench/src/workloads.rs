@@ -5,7 +5,7 @@ use std::{fs, io};
 use crate::contest::{Answer, Entrant, Results, hold};
 use crate::engines::{Mode, brisa, ractor, renoir, timely};
 use crate::input::{self, Ids, Input, Lines, Pairs};
-use crate::{Options, Workload, checkpoint, files, latency, structures};
+use crate::{Options, Workload, checkpoint, console, files, latency, service, structures};
 
 /// ractor is too slow for the whole input, and its mailboxes would hold most of it.
 const RACTOR_ROWS: usize = 2_000_000;
@@ -37,6 +37,11 @@ pub fn run(options: &Options) -> io::Result<Results> {
         }
         Workload::Dynamic => dynamic(options, many)?,
         Workload::Checkpoint => checkpoint::run(options, many)?,
+        Workload::Console => {
+            console::run(options, Ids(input::uniform(keys, many, seed), u64::from))
+        }
+        Workload::HttpBatch => service::batches(options, items(10_000_000)),
+        Workload::HttpAnswer => service::answers(options, items(400_000)),
         Workload::Filter => files::filter(options)?,
         Workload::Convert => files::convert(options)?,
         Workload::NioMoments => files::moments(options)?,
@@ -124,6 +129,7 @@ mod tests {
         let others = [
             ("dynamic", &all[..2]),
             ("latency", &all[..2]),
+            ("console", &all[..1]),
             ("ring", &all[..1]),
             ("ttl", &["brisa", "moka"]),
         ];

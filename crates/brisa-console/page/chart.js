@@ -18,7 +18,7 @@ export function sparkline(values) {
 
 // Round numbers that cover the range, zero among them.
 function ticks(least, most) {
-  const rough = (most - least || 1) / 4;
+  const rough = (most - least || 1) / 5;
   const unit = 10 ** Math.floor(Math.log10(rough));
   const step = unit * [1, 2, 5, 10].find(factor => factor * unit >= rough);
   const [first, last] = [Math.floor(least / step), Math.ceil(most / step)];

@@ -48,8 +48,8 @@ function build(stages, select) {
 }
 
 function label({ target, points }) {
-  const [x, y] = points.at(-1);
-  return svg('text', { x: x - 6, y: y - 7, 'text-anchor': 'end' }, target.output ?? target.routing);
+  const [[, fromY], [x, y]] = points.slice(-2);
+  return svg('text', { x: x - 6, y: fromY < y - 1 ? y + 15 : y - 7, 'text-anchor': 'end' }, target.output ?? target.routing);
 }
 
 function flag(stage, topology) {

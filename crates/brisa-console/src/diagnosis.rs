@@ -42,7 +42,10 @@ pub(crate) fn holders(now: &Snapshot) -> HashMap<&str, (Option<Time>, &str)> {
     for stage in &now.stages {
         let name = &*stage.report.name;
         let holder = match stage.report.kind {
-            Kind::Generating => watermark(stage).map(|watermark| (watermark, name)),
+            // One that has had no item only follows the others.
+            Kind::Generating => watermark(stage)
+                .filter(|own| own.is_none() || stage.report.handled > 0)
+                .map(|own| (own, name)),
             Kind::Processing => holders.get(name).copied(),
         };
         for (target, holder) in

@@ -95,7 +95,11 @@ impl<K: Key> Worker for Check<K> {
 }
 
 pub fn sum(input: impl Pairs, mode: Mode) -> Digest {
-    run(pair_workers(input, mode), sum_of_rows(), || ()).0
+    digest(start_sum(input, mode), || ()).0
+}
+
+pub fn start_sum(input: impl Pairs, mode: Mode) -> Master {
+    load(pair_workers(input, mode), sum_of_rows())
 }
 
 pub fn sum_of_rows() -> Topology {
@@ -110,7 +114,7 @@ pub fn workers_for_sum() -> Registry {
 /// `while_live` runs after the last item, while every key's worker is still there.
 pub fn dynamic<T>(input: impl Pairs, while_live: impl FnOnce() -> T) -> (Digest, T) {
     let topology = rows_into("sum", Routing::Dynamic).stage(sum_stage().dynamic());
-    run(pair_workers(input, Mode::Exchange), topology, while_live)
+    digest(load(pair_workers(input, Mode::Exchange), topology), while_live)
 }
 
 pub fn word_count(lines: Lines) -> Digest {
@@ -120,7 +124,7 @@ pub fn word_count(lines: Lines) -> Digest {
     let split = Stage::processing("split", "split").count(THREADS).target("sum", Routing::KeyHash);
     let topology =
         rows_into("split", Routing::Random).stage(split).stage(sum_stage().count(THREADS));
-    run(workers, topology, || ()).0
+    digest(load(workers, topology), || ()).0
 }
 
 fn sum_workers<K: Key>(mode: Mode) -> Registry {
@@ -147,10 +151,10 @@ pub fn start(workers: Registry) -> Master {
     Master::start_with(workers, Settings { threads, ..Settings::default() }).expect("threads start")
 }
 
-fn run<T>(workers: Registry, topology: Topology, while_live: impl FnOnce() -> T) -> (Digest, T) {
+fn load(workers: Registry, topology: Topology) -> Master {
     let mut master = start(workers);
     master.load(topology).expect("the topology is sound");
-    digest(master, while_live)
+    master
 }
 
 /// Waits for the run to end, and gives what its last stage has made of the totals.

@@ -11,4 +11,5 @@ mod text;
 pub use data::{Format, RowShape};
 pub use nio::{load, moments, print};
 pub use query::{Query, query};
+pub use scratch::Scratch;
 pub use text::{convert, filter};

@@ -23,11 +23,13 @@ impl Scratch {
         self.0.path().join(name)
     }
 
-    /// Runs the `brisa` that was built beside this program.
+    /// The `brisa` that was built beside this program.
+    pub fn program() -> Command {
+        Command::new(std::env::current_exe().expect("a program has a path").with_file_name("brisa"))
+    }
+
     pub fn brisa(&self, arguments: &[&str], stdout: &str) -> Duration {
-        let program =
-            std::env::current_exe().expect("a program has a path").with_file_name("brisa");
-        let mut command = Command::new(program);
+        let mut command = Self::program();
         let stdout = File::create(self.path(stdout)).expect("the folder is ours");
         command.args(arguments).current_dir(self.0.path()).stdout(stdout).stderr(Stdio::piped());
         let began = Instant::now();

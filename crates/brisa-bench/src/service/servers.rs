@@ -1,0 +1,110 @@
+//! The servers under load, each in a scratch folder.
+
+use std::net::{TcpListener, TcpStream};
+use std::process::{Child, Command, Stdio};
+use std::rc::Rc;
+use std::time::Duration;
+
+use serde_json::Value;
+
+use super::load::{self, Protocol, post};
+use crate::files::Scratch;
+
+/// It is killed when dropped.
+pub struct Server {
+    pub port: u16,
+    folder: Rc<Scratch>,
+    command: Command,
+    process: Child,
+}
+
+fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0")
+        .and_then(|socket| socket.local_addr())
+        .expect("loopback has a port")
+        .port()
+}
+
+fn spawn(command: &mut Command, port: u16) -> Child {
+    let program = command.get_program().to_owned();
+    let mut process =
+        command.spawn().unwrap_or_else(|error| panic!("cannot run {}: {error}", program.display()));
+    while TcpStream::connect(("127.0.0.1", port)).is_err() {
+        assert!(
+            process.try_wait().is_ok_and(|status| status.is_none()),
+            "{} has ended",
+            program.display()
+        );
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    process
+}
+
+impl Server {
+    fn start(mut command: Command, folder: Rc<Scratch>, port: u16) -> Self {
+        command.current_dir(folder.path("")).stdout(Stdio::null()).stderr(Stdio::null());
+        Self { port, folder, process: spawn(&mut command, port), command }
+    }
+
+    /// `http` into a `counter`, each with further options, and with default settings.
+    pub fn brisa(http: &str, counter: &str) -> Self {
+        let (folder, port) = (Scratch::new().expect("there is a temporary folder"), free_port());
+        let topology = format!(
+            "generating.in = {{ worker = 'http', config = {{ listen = {port}{http} }}, targets.totals = 'keyhash' }}\n\
+             processing.totals = {{ worker = 'counter', key = 'user', config = {{ add = 'cost', {counter} }} }}"
+        );
+        std::fs::write(folder.path("t.toml"), topology).expect("the folder is ours");
+        let mut command = Scratch::program();
+        command.args(["run", "t.toml"]);
+        Self::start(command, folder, port)
+    }
+
+    pub fn redis() -> Self {
+        let (mut command, port) = (Command::new("redis-server"), free_port());
+        command.args([
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            &port.to_string(),
+            "--appendonly",
+            "yes",
+            "--appendfsync",
+            "always",
+            "--save",
+            "",
+        ]);
+        Self::start(command, Scratch::new().expect("there is a temporary folder"), port)
+    }
+
+    fn kill(&mut self) {
+        let _ = self.process.kill();
+        let _ = self.process.wait();
+    }
+
+    pub fn totals_after_a_kill(mut self) -> Vec<(String, u64)> {
+        self.kill();
+        self.process = spawn(&mut self.command, self.port);
+        // Its reply comes after the replay.
+        load::run(self.port, Protocol::Http, 1, &[post(r#"{"cost":0}"#)]);
+        Command::new("kill")
+            .arg(self.process.id().to_string())
+            .status()
+            .expect("there is a `kill`");
+        assert!(self.process.wait().is_ok_and(|status| status.success()));
+        self.folder.brisa(&["state", "t.state", "totals"], "totals");
+        let lines =
+            std::fs::read_to_string(self.folder.path("totals")).expect("the folder is ours");
+        let rows =
+            lines.lines().map(|line| serde_json::from_str::<Value>(line).expect("it is JSON"));
+        rows.filter_map(|row| {
+            Some((row["key"].as_str()?.to_owned(), row["state"]["total"].as_u64()?))
+        })
+        .collect()
+    }
+}
+
+impl Drop for Server {
+    fn drop(&mut self) {
+        self.kill();
+    }
+}
