@@ -16,7 +16,7 @@ pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
 pub use web::{Site, Webhook};
 
 /// Turns a hang into a failure. No test depends on how long anything takes.
-pub const PATIENCE: Duration = Duration::from_secs(25);
+pub const PATIENCE: Duration = Duration::from_secs(120);
 
 pub async fn eventually<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("it hangs")

@@ -181,6 +181,8 @@ impl Running {
         out: &mut Emitter<Record>,
     ) -> Result<Vec<(Time, Record)>> {
         self.desk.wait().await.map_err(Error::fatal)?;
+        // The connections that are ready go first, so that their requests share an entry.
+        tokio::task::yield_now().await;
         let (cue, mut records, mut requests) = (out.cue(), Vec::new(), Vec::new());
         for mut request in self.desk.take(out.room(), self.turn(position, cue.arrival(), out)) {
             records.extend(timed(&mut request.decoded, cue.arrival()));
