@@ -72,6 +72,12 @@ async fn a_reply_has_its_own_records_answers_in_order_less_those_dropped_on_the_
 #[tokio::test]
 async fn what_was_answered_is_replayed_under_the_topology_that_answered_it() {
     let folder = answering("", &[&bounded("4")]);
+    let text = folder.read("t.toml");
+    folder.write(
+        "t.toml",
+        text.replace("targets.s1", "targets.side = 'random', targets.s1")
+            + "processing.side.worker = 'counter'",
+    );
     let mut run = folder.start("1h");
     let site = run.input();
     site.post("{}").await;
@@ -79,8 +85,8 @@ async fn what_was_answered_is_replayed_under_the_topology_that_answered_it() {
     let first = site.post_once("key", "{}{}{}{}").await;
     assert_eq!(verdicts(&first.1), [(true, 2), (true, 3), (true, 4), (false, 4)]);
     drop(run);
-    folder.write("t.toml", folder.read("t.toml").replace("max = '4'", "max = '6'"));
-    let mut run = folder.start("1h");
+    folder.write("t.toml", text.replace("max = '4'", "max = '6'"));
+    let mut run = folder.spawn(&["run", "t.toml", "--discard", "side"]);
     let site = run.input();
     assert_eq!(site.post_once("key", "{}{}{}{}").await, first);
     assert_eq!(verdicts(&site.post("{}{}{}").await), [(true, 5), (true, 6), (false, 6)]);
@@ -140,6 +146,7 @@ async fn a_replay_meets_the_watermarks_that_quiet_input_had_reached() {
 #[test]
 fn a_stage_that_cannot_answer_is_refused() {
     let each = "worker = 'counter', config.emit = 'each'";
+    let keyed = &bounded("1");
     let cases = [
         ("listen = '0.0.0.0:80'", vec![]),
         ("listen = 'http://localhost', token = ''", vec![]),
@@ -154,6 +161,10 @@ fn a_stage_that_cannot_answer_is_refused() {
                 "worker = 'debug', count = 2",
                 "worker = 'dedupe', config.within = '1m', ordered = false",
             ],
+        ),
+        (
+            "listen = 80, answer = 's1'",
+            vec!["worker = 'filter', key = 'k', count = 2, config.where = 'true'", keyed],
         ),
         ("listen = 80, answer = 's0'", vec!["worker = 'debug'"]),
     ];
@@ -251,4 +262,22 @@ async fn through_kills_under_load_no_bound_is_overspent_and_no_answer_is_lost() 
         texts(folder.rows("out.jsonl")) == texts(answers),
         "what counted differs from what was answered"
     );
+}
+
+#[tokio::test]
+async fn what_was_taken_before_there_was_an_answer_keeps_its_reply() {
+    let folder = answering("", &[&bounded("9")]);
+    let text = folder.read("t.toml");
+    folder.write("t.toml", text.replace("answer = 's0', ", ""));
+    let mut run = folder.start("1h");
+    let site = run.input();
+    site.post("{}").await;
+    folder.until_saved("total").await;
+    let first = site.post_once("key", "{}").await;
+    drop(run);
+    folder.write("t.toml", text);
+    let mut run = folder.start("1h");
+    let site = run.input();
+    assert_eq!(verdicts(&site.post("{}").await), [(true, 3)]);
+    assert_eq!(site.post_once("key", "{}").await, first);
 }

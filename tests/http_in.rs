@@ -108,6 +108,7 @@ async fn input_past_a_limit_is_refused() {
         (site.to_post(huge.clone()).header("Connection", "close"), 413),
         (site.to_post(gzip(&huge)).header("Content-Encoding", "gzip"), 413),
         (site.to_post("{}\n".repeat(1_000_001)), 413),
+        (site.to_post(format!("[{}0]", "0,".repeat(2_000_001))), 413),
         (site.to_post("{}").header("Content-Encoding", "br"), 415),
         (site.to_post("{}").header("Idempotency-Key", "k".repeat(256)), 400),
     ] {
@@ -209,4 +210,23 @@ async fn without_state_it_still_replies_and_warns() {
     run.reload();
     assert_eq!(site.post("{}").await, "{\"accepted\":true,\"total\":2}\n");
     run.stop(0);
+}
+
+#[tokio::test]
+async fn records_that_go_past_a_dead_webhook_do_not_fill_the_disk() {
+    let ((_socket, dead), folder) =
+        (dead_address(), receiving("", &["worker = 'filter', config.where = 'has(alert)'"]));
+    let webhook = format!("'http', config = {{ url = '{dead}' }}");
+    folder.write(
+        "t.toml",
+        folder.read("t.toml").replace("'write', config = { path = 'out.jsonl' }", &webhook),
+    );
+    let mut run = folder.start("5ms");
+    let (site, text) = (run.input(), "x".repeat(15 << 20));
+    site.post(&format!("{{\"alert\":\"{}\"}}", &text[..5 << 20])).await;
+    folder.until_saved("outbox").await;
+    for _ in 0..9 {
+        site.post(&format!("{{\"text\":\"{text}\"}}")).await;
+    }
+    folder.until_saved("\"entry\":10").await;
 }

@@ -16,23 +16,14 @@ fn numbers(bodies: &[Value]) -> Vec<u64> {
     bodies.iter().map(|body| body["n"].as_u64().unwrap()).collect()
 }
 
-/// Nothing listens there for as long as the socket lives.
-fn dead_address() -> (tokio::net::TcpSocket, String) {
-    let socket = tokio::net::TcpSocket::new_v4().unwrap();
-    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
-    let url = format!("http://{}", socket.local_addr().unwrap());
-    (socket, url)
-}
-
 #[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_is_busy_is_retried_and_one_that_refuses_makes_a_dead_letter() {
-    let hook = Webhook::start(|bodies| [200, 500, 429, 503, 200, 400, 301, 200][bodies.len() - 1]);
+    let hook = Webhook::start(|bodies| [200, 500, 429, 408, 200, 400, 301, 200][bodies.len() - 1]);
     let folder =
-        posting("limit = 5", "url = '${HOOK}/${PART}', headers.Authorization = 'Bearer ${SECRET}'");
+        posting("limit = 5", "url = '${HOOK}', headers.Authorization = 'Bearer ${SECRET}'");
     let variables = [
-        ("HOOK", &*hook.url),
-        ("PART", "hidden-path"),
-        ("SECRET", "hidden-token"),
+        ("HOOK", &*format!("{}/hidden-path?key=hidden-key", hook.url)),
+        ("SECRET", "hidden-token\n"),
         ("RUST_LOG", "trace"),
     ];
     let finished = folder.spawn_with(&variables, &["run", "t.toml", "--state", "t.state"]).finish();
@@ -42,7 +33,7 @@ async fn a_server_that_is_busy_is_retried_and_one_that_refuses_makes_a_dead_lett
     assert_eq!((keys.len(), &*hook.headers("authorization")[0]), (5, "Bearer hidden-token"));
     folder.expect_dead_letters(&[
         (0, "replied 301 Moved Permanently"),
-        (0, "replied 400 Bad Request: {\"error\":\"no to /${PART}"),
+        (0, "replied 400 Bad Request: {\"error\":\"no to /…"),
     ]);
     assert!(
         finished.stderr.contains("replied 500")
@@ -100,6 +91,10 @@ async fn after_a_kill_a_record_comes_again_only_with_the_same_key() {
 
 #[test]
 fn bad_options_are_refused_without_repeating_them() {
+    let mistyped = posting("", "url = 'http://localhost', headers = 'Bearer ${SECRET}'");
+    let errors =
+        mistyped.spawn_with(&[("SECRET", "hidden-token")], &["check", "t.toml"]).finish().stderr;
+    assert!(errors.contains("option `headers`") && !errors.contains("hidden"), "{errors}");
     for (options, want) in [
         ("url = 'hidden.example/hook'", "it must begin with http:// or https://"),
         ("url = 'http://hidden:port/'", "not a valid URL: invalid port number"),

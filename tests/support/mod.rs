@@ -1,5 +1,6 @@
 //! What the tests share.
 
+mod broker;
 mod program;
 mod replay;
 mod rig;
@@ -9,11 +10,12 @@ mod web;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+pub use broker::Nats;
 pub use program::{Finished, Folder, Running, routing_into};
 pub use replay::{Replay, seconds};
 pub use rig::{Rig, failure};
 pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
-pub use web::{Site, Webhook};
+pub use web::{Site, Webhook, dead_address};
 
 /// Turns a hang into a failure. No test depends on how long anything takes.
 pub const PATIENCE: Duration = Duration::from_secs(120);

@@ -149,3 +149,11 @@ impl Handler for Webhook {
         }
     }
 }
+
+/// Nothing listens there for as long as the socket lives.
+pub fn dead_address() -> (tokio::net::TcpSocket, String) {
+    let socket = tokio::net::TcpSocket::new_v4().unwrap();
+    socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
+    let url = format!("http://{}", socket.local_addr().unwrap());
+    (socket, url)
+}

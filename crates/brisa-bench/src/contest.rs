@@ -75,6 +75,9 @@ pub struct Results {
     /// The rate with no console over that with one open.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub console_slowdown: Option<f64>,
+    /// What crosses between sites, over what each increment as JSON would take.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub share_of_bytes: Option<f64>,
     #[serde(flatten)]
     pub checkpoints: Option<Costs>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -148,6 +151,9 @@ impl fmt::Display for Results {
         }
         if let Some(slowdown) = self.console_slowdown {
             writeln!(f, "an open console slows it {slowdown:.3}x")?;
+        }
+        if let Some(share) = self.share_of_bytes {
+            writeln!(f, "{:.3}% of the increments' bytes cross between the sites", share * 100.0)?;
         }
         if let Some(bytes) = self.bytes_per_key {
             writeln!(f, "brisa holds {bytes:.0} bytes a key")?;

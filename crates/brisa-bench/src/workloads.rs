@@ -42,6 +42,8 @@ pub fn run(options: &Options) -> io::Result<Results> {
         }
         Workload::HttpBatch => service::batches(options, items(10_000_000)),
         Workload::HttpAnswer => service::answers(options, items(400_000)),
+        Workload::Nats => service::relay(options, items(1_000_000)),
+        Workload::Sites => service::sites(options, items(1_000_000)),
         Workload::Filter => files::filter(options)?,
         Workload::Convert => files::convert(options)?,
         Workload::NioMoments => files::moments(options)?,

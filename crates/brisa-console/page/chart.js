@@ -38,7 +38,8 @@ export function barChart(bars, width, height) {
     svg('line', { x1: plot.left, x2: plot.right, y1: y(level), y2: y(level) }),
     svg('text', { x: plot.left - 8, y: y(level) + 4, 'text-anchor': 'end' }, brief(level)),
   ]);
-  const times = [[start, 'start'], [(start + end) / 2, 'middle'], [end, 'end']].map(([time, anchor]) =>
+  const marks = [[end, 'end'], [start, 'start'], [(start + end) / 2, 'middle']].slice(0, Math.max(1, width / 110));
+  const times = marks.map(([time, anchor]) =>
     svg('text', { x: x(time), y: height - 4, 'text-anchor': anchor }, clock(time, end - start) + (anchor === 'end' ? ' UTC' : '')));
   const shapes = bars.map(bar => {
     const room = x(bar.end) - x(bar.start);

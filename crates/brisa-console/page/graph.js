@@ -7,16 +7,21 @@ import { layOut } from './layout.js';
 
 const ROOMY = { width: 188, height: 96, gapX: 64, gapY: 22 };
 const COMPACT = { width: 132, height: 50, gapX: 34, gapY: 13 };
-// Below this scale the text would not be legible, so the graph scrolls.
+// Below this scale the text would not be legible, so the graph wraps.
 const SMALLEST = 0.8;
 const PADDING = 26;
+const TURN = 24;
 
 let drawn = { shape: null, nodes: new Map(), edges: [] };
 
 function curve(points) {
-  return points.map(([x, y], index) => {
+  return points.map(([x, y, gapY], index) => {
     if (index === 0) return `M${x},${y}`;
     const [fromX, fromY] = points[index - 1];
+    if (x < fromX) {
+      const [right, left] = [fromX + TURN, x - TURN];
+      return `C${right},${fromY} ${right},${gapY} ${fromX},${gapY} H${x} C${left},${gapY} ${left},${y} ${x},${y}`;
+    }
     const middle = (fromX + x) / 2;
     return `C${middle},${fromY} ${middle},${y} ${x},${y}`;
   }).join('');
@@ -26,7 +31,7 @@ function fit(stages) {
   const room = byId('graph').offsetWidth - 2 * PADDING - 2;
   const roomy = layOut(stages, ROOMY);
   const isRoomy = roomy.width * SMALLEST <= room && roomy.height <= 480;
-  const [size, layout] = isRoomy ? [ROOMY, roomy] : [COMPACT, layOut(stages, COMPACT)];
+  const [size, layout] = isRoomy ? [ROOMY, roomy] : [COMPACT, layOut(stages, COMPACT, room / SMALLEST)];
   return { size, layout, scale: Math.max(SMALLEST, Math.min(1, room / layout.width)) };
 }
 
@@ -53,7 +58,7 @@ function label({ target, points }) {
 }
 
 function flag(stage, topology) {
-  const generators = topology.stages.filter(other => other.kind === 'generator').length;
+  const generators = topology.stages.filter(other => other.kind === 'generator' && !other.host).length;
   if (stage.workers.some(worker => worker.retrying)) return html('span.flag.bad', {}, 'retrying');
   if (stage.name === topology.bottleneck) return html('span.flag.hot', {}, 'bottleneck');
   if (stage.name === topology.watermark_held_by && generators > 1) return html('span.flag.slow', {}, 'holds watermark');

@@ -4,8 +4,9 @@
 const LANE_HEIGHT = 4;
 const SWEEPS = 9;
 
-// `stages` come in the order that items flow. Gives each one's corner, and each edge's points.
-export function layOut(stages, { width, height, gapX, gapY }) {
+// `stages` come in the order that items flow. Gives each one's corner, and each edge's points. Columns that do not fit
+// `room` go on in a further band below, and each point tells where the gap above its band is.
+export function layOut(stages, { width, height, gapX, gapY }, room = Infinity) {
   const slot = (column, size) => ({ column, size, y: 0, before: [], after: [] });
   const slots = new Map(stages.map(stage => [stage.name, slot(0, height)]));
   const targetsOf = stage => stage.targets.map(target => slots.get(target.stage));
@@ -40,16 +41,19 @@ export function layOut(stages, { width, height, gapX, gapY }) {
   }
 
   const top = Math.min(...all.map(one => one.y - one.size / 2));
-  const left = one => one.column * (width + gapX);
+  const [bandGap, bandHeight] = [3 * gapY, Math.max(...all.map(one => one.y + one.size / 2)) - top];
+  const fitting = Math.max(2, Math.floor((room + gapX) / (width + gapX)));
+  const bands = Math.ceil(columns.length / Math.min(fitting, columns.length));
+  const across = Math.ceil(columns.length / bands);
+  const left = one => (one.column % across) * (width + gapX);
+  const bandTop = one => Math.floor(one.column / across) * (bandHeight + bandGap);
+  const middle = one => bandTop(one) + one.y - top;
+  const sides = one => [0, width].map(offset => [left(one) + offset, middle(one), bandTop(one) - bandGap / 2]);
   return {
-    width: columns.length * (width + gapX) - gapX,
-    height: Math.max(...all.map(one => one.y + one.size / 2)) - top,
-    corners: new Map([...slots].map(([name, one]) => [name, { x: left(one), y: one.y - height / 2 - top }])),
-    edges: routes.map(({ from, target, path }) => ({
-      from,
-      target,
-      points: path.flatMap(one => [[left(one), one.y - top], [left(one) + width, one.y - top]]).slice(1, -1),
-    })),
+    width: across * (width + gapX) - gapX,
+    height: bands * (bandHeight + bandGap) - bandGap,
+    corners: new Map([...slots].map(([name, one]) => [name, { x: left(one), y: middle(one) - height / 2 }])),
+    edges: routes.map(({ from, target, path }) => ({ from, target, points: path.flatMap(sides).slice(1, -1) })),
   };
 }
 

@@ -35,18 +35,17 @@ function windows(state, stage, redraw) {
 function fieldsWithLives({ fields }) {
   const entries = Object.entries(fields);
   if (!entries.length) return note('All of its fields have expired.');
-  const longest = Math.max(...entries.map(([, field]) => field.seconds_left ?? 0), 1);
   return html('table', {},
     html('thead', {}, html('tr', {}, ['Field', 'Value', 'Time left'].map(heading => html('th', {}, heading)))),
-    html('tbody', {}, entries.map(([name, { value, expires, seconds_left: left }]) => html('tr', {},
+    html('tbody', {}, entries.map(([name, { value, expires, seconds_left: left, seconds_in_all: life }]) => html('tr', {},
       html('th', { scope: 'row' }, name),
       html('td', {}, html('code', {}, text(value))),
-      html('td.left', { title: expires }, left == null ? 'never expires' : html('span.share', {}, meter(left / longest), duration(left)))))));
+      html('td.left', { title: expires }, left == null ? 'never expires' : html('span.share', {}, meter(left / life), duration(left)))))));
 }
 
 function totals({ total, periods = [] }) {
   return html('div.figures', {}, periods.length
-    ? periods.toReversed().slice(0, 4).map(period => figure(`from ${period.start}`, period.total))
+    ? periods.toReversed().slice(0, 4).map(period => figure(`total from ${period.start.replace('T', ' ').replace('Z', ' UTC')}`, period.total))
     : figure('total', total));
 }
 

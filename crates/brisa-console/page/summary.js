@@ -11,7 +11,7 @@ function tile(id, label, value, detail, { kind = '', onclick, extra } = {}) {
 }
 
 function input(stages) {
-  const generators = stages.filter(stage => stage.kind === 'generator');
+  const generators = stages.filter(stage => stage.kind === 'generator' && !stage.host);
   const length = Math.max(...generators.map(stage => stage.trend.length));
   const trend = Array.from({ length }, (_, index) => generators.reduce((sum, stage) => sum + (stage.trend.at(index - length) ?? 0), 0));
   const rate = [brief(total(generators, 'rate_in')), html('small', {}, '/s')];

@@ -15,8 +15,11 @@ const HELD_UP: f64 = 0.25;
 pub(crate) fn load(stage: &StageSnapshot, rates: &Rates, threads: usize) -> f64 {
     let busy = || rates.workers.iter().chain(&rates.combiners).map(|(busy, _)| *busy);
     let of_threads = if stage.shares_threads { busy().sum::<f64>() / threads as f64 } else { 0.0 };
-    let is_retrying = stage.workers.iter().any(|worker| worker.retrying.is_some());
-    if is_retrying { 1.0 } else { busy().fold(of_threads, f64::max).min(1.0) }
+    if is_retrying(stage) { 1.0 } else { busy().fold(of_threads, f64::max).min(1.0) }
+}
+
+fn is_retrying(stage: &StageSnapshot) -> bool {
+    stage.workers.iter().any(|worker| worker.retrying.is_some())
 }
 
 pub(crate) fn blocked(rates: &Rates) -> f64 {
@@ -24,8 +27,12 @@ pub(crate) fn blocked(rates: &Rates) -> f64 {
 }
 
 pub(crate) fn bottleneck<'a>(now: &'a Snapshot, rates: &[Rates]) -> Option<&'a str> {
-    let loads =
-        now.stages.iter().zip(rates).map(|(stage, rates)| (stage, load(stage, rates, now.threads)));
+    // A generator that waits for its input holds nothing up, and a companion's trouble is kept from its host.
+    let can_hold_up = |stage: &StageSnapshot| {
+        stage.host.is_none() && !(stage.report.kind == Kind::Generating && is_retrying(stage))
+    };
+    let stages = now.stages.iter().zip(rates).filter(|(stage, _)| can_hold_up(stage));
+    let loads = stages.map(|(stage, rates)| (stage, load(stage, rates, now.threads)));
     let (stage, load) = loads.max_by(|(_, a), (_, b)| a.total_cmp(b))?;
     (load >= SATURATED || rates.iter().any(|rates| blocked(rates) >= HELD_UP))
         .then_some(&stage.report.name)
@@ -42,6 +49,7 @@ pub(crate) fn holders(now: &Snapshot) -> HashMap<&str, (Option<Time>, &str)> {
     for stage in &now.stages {
         let name = &*stage.report.name;
         let holder = match stage.report.kind {
+            Kind::Generating if stage.host.is_some() => None,
             // One that has had no item only follows the others.
             Kind::Generating => watermark(stage)
                 .filter(|own| own.is_none() || stage.report.handled > 0)

@@ -60,6 +60,7 @@ fn describe_stage(now: &Snapshot, stage: &StageSnapshot, rates: &Rates) -> Value
             Count::Fixed(count) => json!(count),
             Count::Dynamic => json!("dynamic"),
         },
+        "host": stage.host,
         "key": stage.key,
         "has_state": stage.has_state,
         "targets": Vec::from_iter(targets),

@@ -63,6 +63,16 @@ impl DeltaCounter {
         self.others.iter().fold(self.own, |sum, (_, other)| sum.saturating_add(other.total))
     }
 
+    /// What this site has counted.
+    pub fn own(&self) -> i128 {
+        self.own
+    }
+
+    /// Each other site that it has heard from, with that one's count.
+    pub fn others(&self) -> impl Iterator<Item = (&str, i128)> {
+        self.others.iter().map(|(site, delta)| (&**site, delta.total))
+    }
+
     /// The change here since the last delta was taken.
     #[inline]
     pub fn unsent(&self) -> i128 {
@@ -101,6 +111,19 @@ impl DeltaCounter {
     #[inline]
     pub fn has_delta(&self) -> bool {
         self.version == 0 || self.own != self.sent
+    }
+
+    /// Whether the other sites lack something of this one's count. Unlike [`has_delta`](Self::has_delta), it is false
+    /// for a counter that this site has never changed.
+    pub fn is_unsent(&self) -> bool {
+        self.own != self.sent
+    }
+
+    /// For when a delta may have been lost: if it has made any, its count is unsent again.
+    pub fn forget_sent(&mut self) {
+        if self.version > 0 {
+            self.sent = i128::MIN;
+        }
     }
 
     /// The delta to send, if it [has one](Self::has_delta).

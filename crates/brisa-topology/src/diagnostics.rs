@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
+use crate::config::Secrets;
+
 /// Bytes of the topology file. What the builder made has none.
 pub(crate) type Span = Option<Range<usize>>;
 
@@ -36,6 +38,7 @@ pub(crate) struct Source {
 /// One thing wrong with a topology.
 #[derive(Clone, Debug)]
 pub struct Problem {
+    may_echo: bool,
     pub(crate) message: String,
     pub(crate) span: Span,
     pub(crate) help: Option<String>,
@@ -43,7 +46,7 @@ pub struct Problem {
 
 impl Problem {
     pub(crate) fn new(message: impl Into<String>, span: &Span) -> Self {
-        Self { message: message.into(), span: span.clone(), help: None }
+        Self { may_echo: false, message: message.into(), span: span.clone(), help: None }
     }
 
     /// `name` is none of `known`: suggests the nearest, or lists them all.
@@ -66,6 +69,17 @@ impl Problem {
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
+    }
+
+    /// For a message that may repeat a value, which then has its secrets masked.
+    pub(crate) fn echoing(self) -> Self {
+        Self { may_echo: true, ..self }
+    }
+
+    pub(crate) fn mask(&mut self, secrets: &Secrets) {
+        if self.may_echo {
+            self.message = secrets.mask(&self.message);
+        }
     }
 
     pub(crate) fn suggests(&self, name: &str) -> bool {

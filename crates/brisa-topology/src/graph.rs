@@ -37,6 +37,8 @@ pub struct Node<T> {
     pub ordered: bool,
     /// How many panics in a row end the run.
     pub restart_limit: usize,
+    /// Set if it is in no file, but was brought along by the worker of the stage with this name.
+    pub host: Option<String>,
     /// What its worker takes and gives.
     pub signature: Signature,
     /// Whatever the caller of the check made of the worker and its config.
@@ -72,7 +74,10 @@ impl<T> Graph<T> {
     /// The stages from a generator to the one that answers its items, if one does.
     pub fn answer_path(&self, generator: usize) -> Option<Vec<usize>> {
         let (_, name) = self.nodes[generator].signature.answered_by.as_ref()?;
-        Some(leading_to(self.nodes.iter().position(|node| node.name == *name)?, &self.edges))
+        let mut path =
+            leading_to(self.nodes.iter().position(|node| node.name == *name)?, &self.edges);
+        path.retain(|&stage| self.nodes[stage].host.is_none());
+        Some(path)
     }
 
     /// The graph as a Mermaid flowchart.

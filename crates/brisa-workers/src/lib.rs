@@ -17,6 +17,10 @@ mod input;
 mod keyed_rows;
 mod lookup;
 mod map;
+#[cfg(feature = "nats")]
+mod messages;
+#[cfg(feature = "nats")]
+mod nats;
 mod pacer;
 mod read;
 mod sparse;
@@ -50,5 +54,8 @@ pub fn builtins() -> Registry {
         .with("write", worker!(write::Write));
     #[cfg(feature = "http")]
     let registry = registry.with("http", worker!(http::Receive)).with("http", worker!(http::Post));
+    #[cfg(feature = "nats")]
+    let registry =
+        registry.with("nats", worker!(nats::Consume)).with("nats", worker!(nats::Publish));
     registry
 }

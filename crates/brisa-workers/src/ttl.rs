@@ -242,6 +242,10 @@ impl Worker for Ttl {
                 ("value", held.value.clone()),
                 ("expires", expires.into()),
                 ("seconds_left", left.into()),
+                (
+                    "seconds_in_all",
+                    expires.map(|due| due.since(held.renewed_at).as_secs_f64()).into(),
+                ),
             ];
             (name, OwnedValue::object(facts))
         });

@@ -1,6 +1,7 @@
 //! The workloads on a live service. It is a process of its own, and this one is its load.
 
 mod load;
+mod nats;
 mod servers;
 
 use std::cell::RefCell;
@@ -9,6 +10,7 @@ use std::rc::Rc;
 
 use ahash::AHashMap;
 use load::{Protocol, post};
+pub use nats::{relay, sites};
 use servers::Server;
 
 use crate::contest::{Answer, Results, hold, median};
@@ -25,6 +27,9 @@ const INCREMENT: &str = "\
     if total + ARGV[1] > tonumber(ARGV[2]) then return -1 end
     return redis.call('INCRBY', KEYS[1], ARGV[1])";
 
+/// A server that has started, and a request for each key.
+type Trial = (Server, Protocol, Vec<Vec<u8>>);
+
 /// One bounded increment in each request, which is durable before its reply.
 pub fn answers(options: &Options, items: usize) -> Results {
     let keys = input::uniform(options.keys, items, options.seed);
@@ -34,9 +39,7 @@ pub fn answers(options: &Options, items: usize) -> Results {
     let answer = Answer { items, digest: Digest::of_totals(&spent) };
 
     let quantiles = Rc::new(RefCell::new(BTreeMap::<_, Vec<_>>::new()));
-    let entrant = |engine,
-                   start: fn(&[u32]) -> (Server, Protocol, Vec<Vec<u8>>),
-                   refused: &'static [u8]| {
+    let entrant = |engine, start: fn(&[u32]) -> Trial, refused: &'static [u8]| {
         let quantiles = quantiles.clone();
         answer.timed_entrant(engine, "synced each reply", move || {
             let (server, protocol, requests) = start(keys);
@@ -63,8 +66,8 @@ pub fn answers(options: &Options, items: usize) -> Results {
     results
 }
 
-fn brisa_increments(keys: &[u32]) -> (Server, Protocol, Vec<Vec<u8>>) {
-    let server = Server::brisa(", answer = 'totals'", &format!("max = {BOUND}, emit = 'each'"));
+fn brisa_increments(keys: &[u32]) -> Trial {
+    let server = Server::counter(", answer = 'totals'", &format!("max = {BOUND}, emit = 'each'"));
     (
         server,
         Protocol::Http,
@@ -72,7 +75,7 @@ fn brisa_increments(keys: &[u32]) -> (Server, Protocol, Vec<Vec<u8>>) {
     )
 }
 
-fn redis_increments(keys: &[u32]) -> (Server, Protocol, Vec<Vec<u8>>) {
+fn redis_increments(keys: &[u32]) -> Trial {
     let (server, bound) = (Server::redis(), BOUND.to_string());
     let loaded = load::run(
         server.port,
@@ -111,7 +114,7 @@ pub fn batches(options: &Options, items: usize) -> Results {
         keys.chunks(BATCH).map(|keys| post(&String::from_iter(keys.iter().map(record)))),
     );
     let entrant = answer.timed_entrant("brisa", "synced each reply", move || {
-        let server = Server::brisa("", "");
+        let server = Server::counter("", "");
         let taken = load::run(server.port, Protocol::Http, BATCH_CONNECTIONS, &requests).taken;
         (taken, Digest::expected(server.totals_after_a_kill().into_iter()))
     });

@@ -47,16 +47,32 @@ impl Server {
     }
 
     /// `http` into a `counter`, each with further options, and with default settings.
-    pub fn brisa(http: &str, counter: &str) -> Self {
+    pub fn counter(http: &str, counter: &str) -> Self {
+        Self::brisa(|port| {
+            format!(
+                "generating.in = {{ worker = 'http', config = {{ listen = {port}{http} }}, targets.totals = 'keyhash' }}\n\
+                 processing.totals = {{ worker = 'counter', key = 'user', config = {{ add = 'cost', {counter} }} }}"
+            )
+        })
+    }
+
+    /// `topology` is given a port. If it does not listen there, the console does.
+    pub fn brisa(topology: impl FnOnce(u16) -> String) -> Self {
         let (folder, port) = (Scratch::new().expect("there is a temporary folder"), free_port());
-        let topology = format!(
-            "generating.in = {{ worker = 'http', config = {{ listen = {port}{http} }}, targets.totals = 'keyhash' }}\n\
-             processing.totals = {{ worker = 'counter', key = 'user', config = {{ add = 'cost', {counter} }} }}"
-        );
-        std::fs::write(folder.path("t.toml"), topology).expect("the folder is ours");
-        let mut command = Scratch::program();
+        let (text, mut command) = (topology(port), Scratch::program());
         command.args(["run", "t.toml"]);
+        if !text.contains(&format!("listen = {port}")) {
+            command.args(["--listen", &port.to_string()]);
+        }
+        std::fs::write(folder.path("t.toml"), text).expect("the folder is ours");
         Self::start(command, folder, port)
+    }
+
+    pub fn nats() -> Self {
+        let (mut command, port) = (Command::new("nats-server"), free_port());
+        command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin");
+        command.args(["-a", "127.0.0.1", "-p", &port.to_string(), "-js", "-sd", "."]);
+        Self::start(command, Scratch::new().expect("there is a temporary folder"), port)
     }
 
     pub fn redis() -> Self {

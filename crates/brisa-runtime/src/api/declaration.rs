@@ -11,7 +11,7 @@ use brisa_topology::{Passage, Rule, Scope, Signature, Taken, Watch};
 use super::{
     Context, Generator, Input, Item, KeyOf, Output, Result, Sink, Time, Watermark, Worker,
 };
-use crate::define::NamedPort;
+use crate::define::{Companion, Definition, NamedPort};
 use crate::machine::{AnyInput, Broadcast, ByKey, Merge, Select};
 use crate::tree::Pause;
 
@@ -30,6 +30,7 @@ pub struct Declaration<W> {
     pub(crate) pauses_at: Pause,
     pub(crate) inputs: Vec<DeclaredInput<W>>,
     pub(crate) outputs: Vec<NamedPort>,
+    pub(crate) companions: Vec<Companion>,
     pub(crate) merge: Option<Box<dyn AnyInput<W>>>,
 }
 
@@ -47,6 +48,7 @@ impl<W> Declaration<W> {
             pauses_at: Pause::Generators,
             inputs: Vec::new(),
             outputs: Vec::new(),
+            companions: Vec::new(),
             merge: None,
         }
     }
@@ -273,6 +275,17 @@ impl<W: Worker> Declaration<W> {
     /// It has a further output, which the topology must wire.
     pub fn output<T: Item>(&mut self, output: Output<T>) {
         self.outputs.push((output.name, Box::new((output.item_type)())));
+    }
+
+    /// It brings a stage along, called `STAGE:port`: a generator that feeds its further input of that name, or a sink
+    /// that its further output feeds. They share its [lasting](crate::Place::lasting) values. Such a generator bears on
+    /// no watermark and no order, and does not keep the run going.
+    ///
+    /// # Panics
+    /// Unless `companion` is made from a closure, and the port is declared with the same type of item.
+    pub fn companion(&mut self, port: &'static str, companion: &Definition) {
+        self.signature.own_outputs.push(port.to_owned());
+        self.companions.push(companion.as_companion(port));
     }
 
     /// Its updates merge, so they can be combined before they cross between threads.

@@ -21,6 +21,8 @@ use crate::flow::Watchers;
 #[derive(Clone, Default)]
 pub struct Place {
     pub(crate) stage: Arc<str>,
+    /// Set for a companion.
+    pub(crate) host: Option<Arc<str>>,
     pub(crate) index: usize,
     pub(crate) count: usize,
     pub(crate) dynamic: bool,
@@ -94,6 +96,11 @@ impl Place {
         &self.stage
     }
 
+    /// For a [companion](crate::Declaration::companion), the name of the stage that has brought it along.
+    pub fn host(&self) -> Option<&str> {
+        self.host.as_deref()
+    }
+
     /// Which of the stage's workers this is, from 0. Generators share their work by it.
     pub fn index(&self) -> usize {
         self.index
@@ -164,7 +171,8 @@ impl Place {
     /// has one of each type, until it is removed or the run ends. `make` must not wait.
     pub fn lasting<T: Send + Sync + 'static>(&self, make: impl FnOnce() -> T) -> Arc<T> {
         let mut values = self.whole.lasting.lock();
-        let value = values.entry((self.stage.clone(), TypeId::of::<T>()));
+        let value =
+            values.entry((self.host.as_ref().unwrap_or(&self.stage).clone(), TypeId::of::<T>()));
         value
             .or_insert_with(|| Arc::new(make()))
             .clone()

@@ -123,6 +123,7 @@ impl Layout {
     pub(crate) fn of(node: &Node<Plan>) -> Self {
         Self {
             worker: node.worker.clone(),
+            host: node.host.clone(),
             is_generator: node.kind == brisa_topology::Kind::Generating,
             key: node.key.clone(),
             binding: node.resolved.binding.clone(),

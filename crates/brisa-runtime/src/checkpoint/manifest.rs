@@ -48,6 +48,8 @@ pub(crate) struct SavedStage {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Layout {
     pub worker: String,
+    /// For a companion, the stage that it is discarded with.
+    pub host: Option<String>,
     pub is_generator: bool,
     pub key: Vec<String>,
     /// The options that the worker says it depends on.
@@ -112,6 +114,13 @@ pub(super) enum Unreadable {
 impl Manifest {
     pub fn stage(&self, name: &str) -> Option<&SavedStage> {
         self.stages.iter().find(|stage| stage.name == name)
+    }
+
+    /// Drops these stages, and their companions.
+    pub fn discard(&mut self, names: &[String]) {
+        let is_named = |name: Option<&String>| name.is_some_and(|name| names.contains(name));
+        self.stages
+            .retain(|stage| !is_named(Some(&stage.name)) && !is_named(stage.layout.host.as_ref()));
     }
 
     pub(super) fn logs(&mut self) -> impl Iterator<Item = &mut Log> {

@@ -136,8 +136,9 @@ impl SavedState {
         let Some(saved) = self.0.stage(stage) else { return Ok(()) };
         let layout = &saved.layout;
         let kind = if layout.is_generator { Kind::Generating } else { Kind::Processing };
-        let definition =
-            registry.iter().find(|(name, worker)| *name == layout.worker && worker.kind() == kind);
+        let definition = registry.iter().find(|(name, worker)| {
+            *name == layout.worker && worker.kind() == kind && layout.host.is_none()
+        });
         let show = definition.map_or(Show::NOTHING, |(_, worker)| worker.show);
         let view = layout.view(saved.watermark());
         let mut line = |fields: Vec<(&str, OwnedValue)>| {

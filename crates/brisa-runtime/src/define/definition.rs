@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 
 use super::probe::Probe;
 use super::roles::Role;
-use super::{ItemType, NamedPort, Port};
+use super::{Companion, ItemType, NamedPort, Port};
 use crate::api::{Declaration, Place, Timing, Watermark};
 use crate::checkpoint::Show;
 use crate::flow::Outlets;
@@ -42,6 +42,7 @@ pub struct Plan {
     pub(crate) notes: BTreeMap<String, String>,
     pub(crate) pauses_at: Pause,
     pub(crate) build: Build,
+    pub(crate) companions: Vec<Companion>,
     /// That of its config.
     pub(crate) fingerprint: u32,
     /// Set for a worker that keeps state.
@@ -89,6 +90,7 @@ impl Plan {
             binding,
             notes,
             pauses_at,
+            companions,
             ..
         } = stage;
         let timing = Timing::new(signature.source.is_endless, watermark, max_ahead);
@@ -116,6 +118,7 @@ impl Plan {
             notes,
             pauses_at,
             build,
+            companions,
             fingerprint: 0,
             locate: None,
         }
@@ -143,6 +146,13 @@ impl Definition {
 
     pub(super) fn with_schema(self, schema: impl Fn() -> Value + Send + Sync + 'static) -> Self {
         Self { schema: Box::new(schema), ..self }
+    }
+
+    pub(crate) fn as_companion(&self, port: &'static str) -> Companion {
+        let plan = self
+            .plan(&Config::default())
+            .expect("a companion is made by a closure, and refuses nothing");
+        Companion { port, kind: self.kind, plan }
     }
 
     pub(super) fn plan(&self, config: &Config) -> Checked<Plan> {

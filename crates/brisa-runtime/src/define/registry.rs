@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use brisa_topology::{Diagnostics, Graph, Topology};
 
+use super::companions::attach_companions;
 use super::{Definition, Plan};
 
 /// The workers that a topology's `worker` keys can name.
@@ -38,8 +39,10 @@ impl Registry {
 
     pub(crate) fn plan(&self, topology: &Topology) -> Result<Graph<Plan>, Diagnostics> {
         let workers: Vec<_> = self.iter().map(|(name, worker)| (worker.kind(), name)).collect();
-        topology.check(&workers, |index, config| {
+        let mut graph = topology.check(&workers, |index, config| {
             self.entries[index].1.plan(config).map(|plan| (plan.signature.clone(), plan))
-        })
+        })?;
+        attach_companions(&mut graph);
+        Ok(graph)
     }
 }

@@ -93,6 +93,7 @@ pub(super) async fn first_run(
         shutdown_deadline: settings.shutdown_deadline,
         hatches: hatches.into(),
         lasting: Arc::default(),
+        discard: settings.discard.clone(),
         recent_letters: Arc::default(),
         folder,
         checkpoints: report.map(|report| Arc::new(report.into())),
@@ -174,6 +175,6 @@ fn discard(saved: &mut Manifest, stages: &[String]) -> Result<(), MasterError> {
         )));
     }
     saved.pledge.take_if(|pledge| stages.iter().any(|stage| pledge.covers(stage)));
-    saved.stages.retain(|stage| !stages.contains(&stage.name));
+    saved.discard(stages);
     Ok(())
 }

@@ -19,6 +19,8 @@ pub(crate) struct Work {
     /// Which of the receiver's inputs it is for.
     pub input: usize,
     pub reach: Reach,
+    /// It comes from a companion, so it has no place in time order.
+    pub is_aside: bool,
     pub cursor: usize,
 }
 
@@ -32,7 +34,7 @@ pub(crate) enum Reach {
 
 impl Work {
     pub fn new(batch: Arc<dyn AnyBatch>, input: usize) -> Self {
-        Self { batch, input, reach: Reach::OneWorker, cursor: 0 }
+        Self { batch, input, reach: Reach::OneWorker, is_aside: false, cursor: 0 }
     }
 
     pub fn remaining(&self) -> usize {
@@ -79,7 +81,7 @@ impl Intake {
         }
         let Some(sorter) = &self.slot.sorter else { return Some(arrival) };
         Some(match arrival {
-            Arrival::Work(work) => {
+            Arrival::Work(work) if !work.is_aside => {
                 let count = work.remaining();
                 sorter.lock().hold(work, &self.slot);
                 self.advance(count, Instant::now(), Duration::ZERO);

@@ -29,8 +29,8 @@ pub(crate) struct Link {
 /// One of the target's workers.
 struct End {
     slot: Arc<Slot>,
-    /// The number by which it knows this sender.
-    sender: usize,
+    /// The number by which it knows this sender. Without one it is sent no signal.
+    sender: Option<usize>,
     lender: Option<Lender>,
 }
 
@@ -39,9 +39,13 @@ impl Link {
         workers: impl IntoIterator<Item = (Arc<Slot>, Option<Lender>)>,
         routing: Routing,
         input: usize,
+        is_aside: bool,
     ) -> Self {
-        let end =
-            |(slot, lender): (Arc<Slot>, _)| End { sender: slot.inbox.add_sender(), slot, lender };
+        let end = |(slot, lender): (Arc<Slot>, _)| End {
+            sender: (!is_aside).then(|| slot.inbox.add_sender()),
+            slot,
+            lender,
+        };
         Self {
             ends: workers.into_iter().map(end).collect(),
             routing,
@@ -85,13 +89,19 @@ impl Link {
     }
 
     pub fn send_packed(&self, worker: usize, batch: Arc<dyn AnyBatch>) {
-        let work = Work { reach: self.reach, ..Work::new(batch, self.input) };
+        let work = Work {
+            reach: self.reach,
+            is_aside: self.ends[worker].sender.is_none(),
+            ..Work::new(batch, self.input)
+        };
         self.deliver(worker, Message::Work(work));
     }
 
     pub fn signal(&self, signal: Signal) {
         for worker in self.workers() {
-            self.deliver(worker, Message::Signal { sender: self.ends[worker].sender, signal });
+            if let Some(sender) = self.ends[worker].sender {
+                self.deliver(worker, Message::Signal { sender, signal });
+            }
         }
     }
 

@@ -110,7 +110,7 @@ impl Sorter {
                 None => super::recycle(PeekMut::pop(run).work.batch),
             }
         }
-        Some(Work { batch, input, reach, cursor: 0 })
+        Some(Work { reach, ..Work::new(batch, input) })
     }
 }
 

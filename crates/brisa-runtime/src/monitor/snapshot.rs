@@ -50,6 +50,8 @@ pub struct StageSnapshot {
     pub report: StageReport,
     /// The fields that its `key` names.
     pub key: Vec<String>,
+    /// For a [companion](crate::Declaration::companion), the stage that has brought it along.
+    pub host: Option<String>,
     /// Whether it is a sink.
     pub is_sink: bool,
     /// Whether it keeps state.
@@ -133,6 +135,7 @@ impl StageSnapshot {
         Self {
             report: stage.report(),
             key: stage.layout.key.clone(),
+            host: stage.layout.host.clone(),
             is_sink: stage.is_sink,
             has_state: stage.locate.is_some(),
             shares_threads: !(stage.awaits || stage.workers[0].slot.blocking),

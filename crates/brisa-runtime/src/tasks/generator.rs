@@ -89,11 +89,13 @@ impl<G: Generator> Task for GeneratorTask<G> {
                 Ok(Err(trouble)) => return driver.fail(trouble),
                 Err(stop) => {
                     driver.salvage();
-                    slot.board.input_cut_short();
+                    if !slot.is_aside {
+                        slot.board.input_cut_short();
+                    }
                     stop
                 }
             };
-            if let Stop::End = stop {
+            if matches!(stop, Stop::End) && !slot.is_aside {
                 driver.dispatch.end();
                 slot.board.worker_ended();
             }
@@ -170,6 +172,8 @@ impl<G: Generator> Driver<G> {
         self.dispatch.resume();
         if self.progress.lock().has_ended {
             return Ok(());
+        } else if self.slot.place.run_only_replays() && self.slot.place.answers().is_none() {
+            return std::future::pending().await;
         } else if !self.restart_pause.is_zero() {
             tokio::time::sleep(self.restart_pause).await;
         }
@@ -241,6 +245,7 @@ impl<G: Generator> Driver<G> {
         self.dispatch.is_held = out.holds_watermark;
         self.dispatch.greatest_time = self.dispatch.greatest_time.max(out.greatest_time);
         if std::mem::take(&mut out.wants_checkpoint) {
+            self.slot.board.input_wants_checkpoint.store(true, Relaxed);
             self.slot.board.wants_checkpoint.notify_one();
         }
         let cue = out.cue.take();

@@ -239,6 +239,10 @@ impl<S: Sink> SinkTask<S> {
             self.saved.lock().position = position;
             outbox.advance(self.settle(&*batch, written));
             drop(no_capture);
+            // Until a checkpoint knows that they have left, a crash would send them again.
+            if outbox.is_empty() {
+                slot.board.wants_checkpoint.notify_one();
+            }
             slot.inbox.bell.ring();
             turn.yield_if_over().await;
         }

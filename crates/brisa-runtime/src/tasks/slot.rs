@@ -26,6 +26,8 @@ pub(crate) struct Slot {
     pub outbox: Option<Outbox>,
     /// The watermark that its stage had reached before a restore.
     pub first_watermark: Time,
+    /// A companion's generator, whose targets count it as no sender.
+    pub is_aside: bool,
     /// Whether it runs on a thread of its own.
     pub blocking: bool,
     /// How many of its stage's workers compete for each thread. It is at least 1.

@@ -270,10 +270,10 @@ impl Driver {
             Doing::Work(work) => {
                 let before = work.remaining();
                 let outcome = match self.slot.sorter {
-                    Some(_) => {
+                    Some(_) if !work.is_aside => {
                         self.machine.handle_in_order(work, self.intake.stride(), &mut self.env)
                     }
-                    None => self.machine.handle(work, self.intake.stride(), &mut self.env),
+                    _ => self.machine.handle(work, self.intake.stride(), &mut self.env),
                 };
                 *done = before - work.remaining();
                 if work.remaining() == 0

@@ -1,6 +1,6 @@
 //! What every worker of a run shares.
 
-use std::sync::atomic::{AtomicU8, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize, Ordering};
 
 use tokio::sync::{Mutex, Notify, watch};
 
@@ -43,6 +43,8 @@ pub(crate) struct Board {
     pub dead_letters: DeadLetters,
     /// Told when the next checkpoint should not wait for its time.
     pub wants_checkpoint: Notify,
+    /// Set while a generator is what wants it.
+    pub input_wants_checkpoint: AtomicBool,
     /// Held while a checkpoint is taken.
     pub capturing: Mutex<()>,
     status: watch::Sender<Status>,
@@ -56,6 +58,7 @@ impl Board {
         Self {
             dead_letters,
             wants_checkpoint: Notify::new(),
+            input_wants_checkpoint: AtomicBool::new(false),
             capturing: Mutex::default(),
             status: watch::Sender::default(),
             pause: AtomicU8::new(Pause::Nothing as u8),

@@ -73,7 +73,9 @@ impl Checkpointer {
             else => {}
         }
         sleep_until(regular.min(ended + SHORTEST_GAP.max((ended - began) * PAUSES_PER_GAP))).await;
-        let can_drain = || run.stuck().is_none() && !run.is_congested();
+        // Input that goes past a dead destination must not fill the disk with its log.
+        let is_urgent = || run.board.input_wants_checkpoint.load(Relaxed) && !run.is_backed_up();
+        let can_drain = || run.stuck().is_none() && (!run.is_congested() || is_urgent());
         if !can_drain() {
             until(can_drain).await;
         }
@@ -87,6 +89,7 @@ impl Checkpointer {
         // This one holds whatever has asked for one so far.
         futures_util::FutureExt::now_or_never(run.board.wants_checkpoint.notified());
         self.is_wanted = false;
+        run.board.input_wants_checkpoint.store(false, Relaxed);
         let outcome = capture(run, &self.logs, &self.data, &self.is_saving).await;
         self.last = (began, Instant::now());
         if run.board.status().is_broken() {

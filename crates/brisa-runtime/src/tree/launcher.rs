@@ -39,6 +39,8 @@ pub(crate) struct Launcher {
     pub shutdown_deadline: Duration,
     pub hatches: Arc<[Hatch]>,
     pub lasting: Arc<Lasting>,
+    /// The stages whose state the first run drops.
+    pub discard: Vec<String>,
     pub recent_letters: Arc<RecentLetters>,
     pub folder: Option<PathBuf>,
     pub checkpoints: Option<Arc<Mutex<CheckpointReport>>>,

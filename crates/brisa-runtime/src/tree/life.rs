@@ -76,11 +76,15 @@ impl Life {
                 }
             };
             let outcome = match (reload, trial.take()) {
-                (Some((blueprint, saved, reply)), _) => {
+                (Some((blueprint, mut saved, reply)), _) => {
+                    // A stand-in has replayed into them.
+                    if run.whole.catch_up.is_some() {
+                        saved.discard(&self.launcher.discard);
+                    }
                     tree.fell(&run).await;
                     let earlier = std::mem::replace(&mut self.blueprint, blueprint);
                     let own = Trial { earlier, saved: Arc::new(saved), reply };
-                    match self.replace_run(&own.saved, true).await {
+                    match self.replace_run(&own.saved, run.whole.catch_up.is_none()).await {
                         Ok(()) => {
                             trial = Some(own);
                             Ok(())

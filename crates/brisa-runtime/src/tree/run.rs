@@ -108,13 +108,23 @@ impl Run {
 
     /// A worker that keeps retrying, and that a drain would wait for.
     pub fn stuck(&self) -> Option<&Slot> {
-        self.slots().find(|slot| slot.outbox.is_none() && slot.is_stuck())
+        let processing = self.stages.iter().filter(|stage| stage.kind == Kind::Processing);
+        let mut slots = processing.flat_map(|stage| stage.units()).map(|unit| &*unit.slot);
+        slots.find(|slot| slot.outbox.is_none() && slot.is_stuck())
     }
 
     /// Whether a drain would only add to the backlog of an outbox or a receiver.
     pub fn is_congested(&self) -> bool {
         self.hatches.iter().any(Hatch::is_congested)
             || self.slots().flat_map(|slot| &slot.outbox).any(Outbox::is_congested)
+    }
+
+    /// Whether such a backlog also holds up the stages before it, so that the input stops by itself.
+    pub fn is_backed_up(&self) -> bool {
+        self.hatches.iter().any(Hatch::is_congested)
+            || self.slots().any(|slot| {
+                slot.inbox.is_full() && slot.outbox.as_ref().is_some_and(Outbox::is_congested)
+            })
     }
 
     pub fn report(&self) -> Report {

@@ -56,6 +56,7 @@ impl Topology {
         check.races(&order, &feeding, &is_answering);
         check.revisions(&order, &feeding, &upstream);
         if !check.problems.is_empty() {
+            check.problems.iter_mut().for_each(|problem| problem.mask(&self.secrets));
             return Err(Diagnostics::new(check.problems, self.source.clone()));
         }
 
@@ -76,6 +77,7 @@ impl Topology {
                 upstream: upstream[index],
                 ordered: stage.is_ordered(),
                 restart_limit: stage.restart_limit.value,
+                host: None,
                 signature,
                 resolved,
             });

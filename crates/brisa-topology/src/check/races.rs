@@ -3,7 +3,7 @@
 use super::Check;
 use crate::diagnostics::Problem;
 use crate::graph::Edge;
-use crate::signature::{KeySource, Passage, Signature};
+use crate::signature::{KeySource, Passage, Scope, Signature};
 use crate::stage::{Count, Stage};
 
 /// Items that agree on these fields come from one worker, in the same order in every run. With no
@@ -28,24 +28,27 @@ impl<'a> Check<'a> {
             };
             let by_key = feeding[index].iter().all(|edge| edge.routing.is_keyed());
             given[index] = passed_on(taken, stage, signature, by_key);
-            let is_settled = stage.ordered.is_some() && !is_answering[index];
-            if signature.needs_order
-                && !is_settled
-                && stage.problems.is_empty()
-                && !orders_each_key(taken, stage)
-            {
-                let message = format!(
-                    "`{}` depends on the order of a key's records, which the stages before it do not fix",
-                    stage.worker_name()
-                );
-                let help = match is_answering[index] {
-                    true => {
-                        "an answer must come out the same after a crash, so give the stages before it `count = 1`, on one path"
-                    }
-                    false => {
-                        "set `ordered = true` to take them in time order, or `ordered = false` to take them as they come"
-                    }
-                };
+            let has_state = signature.needs_order || signature.scope != Scope::Stateless;
+            let (message, help) = match is_answering[index] {
+                // Several senders also leave it to chance which watermark a record meets.
+                true if has_state && taken != WHOLE => (
+                    "takes its records from several workers, so its answers could differ after a crash",
+                    "give the stages before it `count = 1`, on one path",
+                ),
+                false
+                    if signature.needs_order
+                        && stage.ordered.is_none()
+                        && !orders_each_key(taken, stage) =>
+                {
+                    (
+                        "depends on the order of a key's records, which the stages before it do not fix",
+                        "set `ordered = true` to take them in time order, or `ordered = false` to take them as they come",
+                    )
+                }
+                _ => continue,
+            };
+            if stage.problems.is_empty() {
+                let message = format!("`{}` {message}", stage.worker_name());
                 self.refuse(stage, Problem::new(message, &stage.name.span).help(help));
             }
         }

@@ -112,9 +112,12 @@ fn unwired_outputs(stage: &Stage, signature: &Signature) -> Vec<Problem> {
     let wired: Vec<_> =
         stage.targets.iter().filter_map(|target| Some(&target.output.as_ref()?.value)).collect();
     let further = signature.outputs.iter().filter_map(|output| output.name.as_ref());
-    let unwired = further.filter(|name| !wired.contains(name)).map(|name| {
-        Problem::new(format!("the output `{name}` goes nowhere"), &stage.name.span)
-            .help(format!("add a target: `NAME = {{ routing = \"random\", output = \"{name}\" }}`"))
-    });
+    let unwired = further
+        .filter(|name| !wired.contains(name) && !signature.own_outputs.contains(name))
+        .map(|name| {
+            Problem::new(format!("the output `{name}` goes nowhere"), &stage.name.span).help(
+                format!("add a target: `NAME = {{ routing = \"random\", output = \"{name}\" }}`"),
+            )
+        });
     unwired.collect()
 }

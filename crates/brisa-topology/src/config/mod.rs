@@ -15,7 +15,7 @@ pub use variables::Secrets;
 pub(crate) use variables::Variables;
 
 /// The options that a stage gives its worker.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Config {
     options: Table,
     span: Span,
@@ -67,7 +67,7 @@ impl Config {
             };
             if !error.already_reported {
                 let message = format!("option `{option}`: {}", error.message);
-                problems.push(Problem::new(message, &error.span));
+                problems.push(Problem::new(message, &error.span).echoing());
             }
             rest.remove(&option);
             match rest.attempt::<T>().0 {

@@ -16,6 +16,7 @@ impl Secrets {
     const SHORTEST: usize = 8;
 
     pub(crate) fn add(&mut self, name: &str, value: &str) {
+        let value = value.trim();
         if value.len() >= Self::SHORTEST {
             self.0.push((format!("${{{name}}}"), value.to_owned()));
             self.0.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));

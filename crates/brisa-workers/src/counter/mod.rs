@@ -1,3 +1,5 @@
+#[cfg(feature = "nats")]
+mod sites;
 mod totals;
 
 use std::ops::RangeInclusive;
@@ -43,6 +45,13 @@ pub(crate) struct Counter {
     /// How often changed totals are emitted on endless input. By default "1s".
     #[schemars(with = "Option<String>")]
     emit_every: Option<Duration>,
+    /// Shares the counter with the stages of the same name at other sites: { url = "nats://…", site = "eu",
+    /// sites = ["eu", "us"] }. Each may use an equal share of a bound, and `total` is the sum of all.
+    #[cfg(feature = "nats")]
+    replicate: Option<sites::Replicate>,
+    #[cfg(feature = "nats")]
+    #[serde(skip)]
+    site: Option<sites::Site>,
     #[serde(skip)]
     running: Option<Running>,
 }
@@ -76,6 +85,13 @@ impl Counter {
         self.running.as_mut().expect("`start` runs first")
     }
 
+    fn is_replicated(&self) -> bool {
+        #[cfg(feature = "nats")]
+        return self.replicate.is_some();
+        #[cfg(not(feature = "nats"))]
+        false
+    }
+
     fn own_fields(&self) -> Vec<String> {
         self.reset.map(|_| "start").into_iter().chain(["total"]).map(String::from).collect()
     }
@@ -100,7 +116,7 @@ impl Counter {
             running.change(totals, period, context, |own| own.add(part.unsent()))
         };
         match part {
-            Totals::None => {}
+            Totals::None | Totals::Shared(_) => {}
             Totals::One(part) => add(None, part),
             Totals::ByPeriod(parts) => {
                 parts.iter().for_each(|(period, part)| add(Some(period), part))
@@ -138,11 +154,21 @@ impl Worker for Counter {
         if self.emit == Emit::Each || self.set.is_some() || self.max.is_some() || self.min.is_some()
         {
             stage.needs_order();
-        } else {
+        } else if !self.is_replicated() {
             let cost = |part: &Totals| {
                 if let Totals::ByPeriod(periods) = part { periods.len() } else { 1 }
             };
             stage.combine_in_context(Self::merge, cost);
+        }
+        #[cfg(feature = "nats")]
+        if let Some(replicate) = &self.replicate {
+            replicate.declare(stage);
+            self.set.iter().for_each(|_| {
+                stage.refuse(
+                    "set",
+                    "with `replicate`, sites that each set a total would add those up",
+                )
+            });
         }
         let is_fixed = [&self.min, &self.max].into_iter().flatten().all(Expression::is_constant);
         if is_fixed
@@ -170,6 +196,10 @@ impl Worker for Counter {
         self.reset.inspect(|_| doubt_times(place, "reset"));
         let Upstream { is_endless, can_be_late, .. } = place.upstream();
         let (has_totals, is_owner) = (self.emit == Emit::Totals, !place.is_combiner());
+        #[cfg(feature = "nats")]
+        {
+            self.site = self.replicate.as_ref().map(|replicate| replicate.start(place));
+        }
         self.running = Some(Running {
             calendar: self.reset.map(|reset| Calendar::new(reset, self.timezone.as_ref())),
             rows: has_totals.then(|| KeyedRows::new(place, &self.own_fields())),
@@ -195,12 +225,23 @@ impl Worker for Counter {
             _ => 1,
         };
         let (bounds, emit) = (self.bounds(record, time)?, self.emit);
-        let running = self.running();
+        let running = self.running.as_mut().expect("`start` runs first");
         let period = running.period_of(time, context.watermark())?;
-        let (accepted, total) = running.change(totals, period, context, |counter| {
-            let change = set.map_or(add, |total| total - counter.value());
-            (counter.add_within(change, bounds).is_ok(), counter.value())
-        });
+        let (accepted, total) = match () {
+            #[cfg(feature = "nats")]
+            () if let Some(site) = &self.site => {
+                let (sum, ledger) = totals.shared();
+                let accepted = site.admit(ledger, period, (add, bounds), context);
+                running.change(sum, period, context, |sum| {
+                    sum.add(if accepted { add } else { 0 });
+                    (accepted, sum.value())
+                })
+            }
+            () => running.change(totals, period, context, |counter| {
+                let change = set.map_or(add, |total| total - counter.value());
+                (counter.add_within(change, bounds).is_ok(), counter.value())
+            }),
+        };
         match emit {
             Emit::Each => {
                 let mut answer = record.share();
@@ -216,6 +257,8 @@ impl Worker for Counter {
     fn timer(&mut self, name: &str, totals: &mut Totals, context: &mut Context<Self>) -> Result {
         match name {
             EMIT_TIMER => self.running().report_all(totals, context),
+            #[cfg(feature = "nats")]
+            sites::SEND_TIMER => self.send(totals, context),
             _ => self.running().forget(totals, context),
         }
         Ok(())
@@ -232,6 +275,7 @@ impl Worker for Counter {
             Totals::None => true,
             Totals::One(_) => false,
             Totals::ByPeriod(periods) => periods.is_empty(),
+            Totals::Shared(shared) => Self::is_empty(&shared.0),
         }
     }
 
@@ -240,6 +284,7 @@ impl Worker for Counter {
             Totals::None => return None,
             Totals::One(counter) => return Some(OwnedValue::object([("total", counter.value())])),
             Totals::ByPeriod(periods) => periods,
+            Totals::Shared(shared) => return Self::show(&shared.0, view),
         };
         let calendar = view.prepared(|| Calendar::of_view(view, "reset")).as_ref()?;
         let fields = |(period, counter): (i64, &DeltaCounter)| {

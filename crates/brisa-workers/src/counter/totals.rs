@@ -34,9 +34,27 @@ pub(crate) enum Totals {
     None,
     One(DeltaCounter),
     ByPeriod(Box<Sparse<DeltaCounter>>),
+    /// For several sites: the sum of all, and for each period what each has counted.
+    Shared(Box<(Totals, Sparse<DeltaCounter>)>),
+}
+
+/// The time to the clock's next multiple, so that setting a timer for it again never puts that off.
+pub(super) fn until_next(every: Duration, now: Time) -> Duration {
+    every - Duration::from_nanos((now.since(Time::default()).as_nanos() % every.as_nanos()) as u64)
 }
 
 impl Totals {
+    #[cfg(feature = "nats")]
+    pub fn shared(&mut self) -> (&mut Self, &mut Sparse<DeltaCounter>) {
+        if let Self::None = self {
+            *self = Self::Shared(Box::default());
+        }
+        let Self::Shared(shared) = self else {
+            unreachable!("a restore refuses a change of `replicate`")
+        };
+        (&mut shared.0, &mut shared.1)
+    }
+
     /// The period's counter, and whether it is new.
     #[inline(always)]
     fn counter(&mut self, period: Option<i64>) -> (&mut DeltaCounter, bool) {
@@ -50,7 +68,9 @@ impl Totals {
             Self::ByPeriod(periods) => {
                 periods.entry(period.unwrap_or_default(), DeltaCounter::default)
             }
-            Self::None => unreachable!("it has just been replaced"),
+            Self::None | Self::Shared(_) => {
+                unreachable!("only a sum is changed, and it has just been made")
+            }
         }
     }
 }
@@ -69,9 +89,7 @@ impl Running {
         if let Some(every) = self.emit_every
             && (is_new || !counter.has_delta())
         {
-            // On the clock's own multiples, so that setting it again never puts it off.
-            let past = context.now().since(Time::default()).as_nanos() % every.as_nanos();
-            context.set_timer(EMIT_TIMER, every - Duration::from_nanos(past as u64));
+            context.set_timer(EMIT_TIMER, until_next(every, context.now()));
         }
         let result = change(counter);
         if is_new {
@@ -118,6 +136,7 @@ impl Running {
     pub fn report_all(&mut self, totals: &mut Totals, context: &mut Context<Counter>) {
         match totals {
             Totals::None => {}
+            Totals::Shared(shared) => self.report_all(&mut shared.0, context),
             Totals::One(counter) => self.report(0, counter, context),
             Totals::ByPeriod(periods) => periods
                 .iter_mut()
@@ -127,6 +146,14 @@ impl Running {
     }
 
     pub fn forget(&mut self, totals: &mut Totals, context: &mut Context<Counter>) {
+        if let (Some(calendar), Totals::Shared(shared)) = (&mut self.calendar, &mut *totals) {
+            while shared
+                .1
+                .pop_before(calendar.step_of(context.time()) - self.periods_kept + 1)
+                .is_some()
+            {}
+            return self.forget(&mut shared.0, context);
+        }
         let (Some(calendar), Totals::ByPeriod(periods)) = (&mut self.calendar, &mut *totals) else {
             return;
         };

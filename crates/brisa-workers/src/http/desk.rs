@@ -1,6 +1,7 @@
 //! Where requests wait: first for the generator, and then for their answers and for the disk.
 
 use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 
 use brisa_http::Refusal;
@@ -40,9 +41,9 @@ pub(super) struct Turn {
 
 /// A request that has been taken, or that repeats one.
 struct Ticket {
-    /// It waits until so many entries are durable, and so many records answered.
+    /// It waits until so many entries are durable, and these records answered.
     entries: u64,
-    records: u64,
+    records: Range<u64>,
     seen: Option<Arc<Seen>>,
     is_repeat: bool,
     reply: Bytes,
@@ -133,7 +134,7 @@ impl Desk {
                     let (entries, client) = (state.entries, request.client);
                     state.unanswered.push_back(Ticket {
                         entries,
-                        records: 0,
+                        records: 0..0,
                         seen,
                         is_repeat: true,
                         reply: Bytes::new(),
@@ -227,10 +228,11 @@ impl State {
 
     /// `records` counts those of its turn, up to its own last.
     fn admit(&mut self, request: &mut Request, turn: Turn, records: usize) {
+        let end = turn.first_record.map(|first| first + records as u64);
         self.entries = self.entries.max(turn.entry + 1);
         self.unanswered.push_back(Ticket {
             entries: turn.entry + 1,
-            records: turn.first_record.map_or(0, |first| first + records as u64),
+            records: end.map_or(0..0, |end| end - request.decoded.records.len() as u64..end),
             seen: request.claim.clone().map(|claim| self.keys.add(claim, turn.arrival)),
             is_repeat: false,
             reply: if turn.first_record.is_some() {
@@ -245,10 +247,13 @@ impl State {
     /// `lines` answer the records before `count` that had no answer yet.
     fn settle(&mut self, count: u64, lines: Vec<(u64, Vec<u8>)>) {
         let mut lines = lines.into_iter().peekable();
-        while let Some(mut ticket) = self.unanswered.pop_front_if(|ticket| ticket.records <= count)
+        while let Some(mut ticket) =
+            self.unanswered.pop_front_if(|ticket| ticket.records.end <= count)
         {
             let mut text = Vec::new();
-            while let Some((_, line)) = lines.next_if(|(record, _)| *record < ticket.records) {
+            // Those are for records that were taken before there was an `answer`.
+            while lines.next_if(|(record, _)| *record < ticket.records.start).is_some() {}
+            while let Some((_, line)) = lines.next_if(|(record, _)| *record < ticket.records.end) {
                 text.reserve(line.len() + 1);
                 text.extend(line);
                 text.push(b'\n');

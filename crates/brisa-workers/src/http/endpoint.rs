@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brisa_http::{Gate, Handler, JSON_LINES, Refusal, Reply, reply};
+use brisa_record::Record;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
@@ -21,15 +22,20 @@ use super::keys::Claim;
 use crate::time_options::TimeField;
 
 const MOST_BODY_BYTES: usize = 16 << 20;
-/// It counts each `{`, and so bounds the records before any is made.
+/// Each `{` and each `,` counts, which bounds the records before any is made.
 const MOST_OBJECTS: usize = 1_000_000;
+const MOST_COMMAS: usize = 2_000_000;
 const LONGEST_KEY: usize = 255;
-/// For all requests in hand. Each is charged for two copies of its body, and so much for each object and itself.
+/// For all requests in hand. Each is charged for two copies of its body, for each comma, and for each object, each name
+/// of a new shape and itself.
 const MEMORY: usize = 192 << 20;
+const COMMA_BYTES: usize = 8;
 const OBJECT_BYTES: usize = 128;
 const BODY_TIME: Duration = Duration::from_secs(30);
 /// How long a request waits for a topology that takes no more.
 const QUEUE_TIME: Duration = Duration::from_secs(5);
+/// And how much longer for its reply, once it has been taken.
+const REPLY_TIME: Duration = Duration::from_secs(10);
 
 /// What a reload may change.
 pub(super) struct Rules {
@@ -163,12 +169,16 @@ impl Handler for Endpoint {
         };
         let bytes = timeout(BODY_TIME, self.read(body, &mut memory)).await.map_err(too_slow)??;
         let bytes = self.unpack(&head.headers, bytes, &mut memory)?;
-        let objects = memchr::memchr_iter(b'{', &bytes).count();
-        if objects > MOST_OBJECTS {
-            return Err(too_large("a million objects"));
+        let [objects, commas] = [b'{', b','].map(|byte| memchr::memchr_iter(byte, &bytes).count());
+        if objects > MOST_OBJECTS || commas > MOST_COMMAS {
+            return Err(too_large("a million objects, and two million commas"));
         }
-        memory.merge(self.grant(objects * OBJECT_BYTES)?);
+        memory.merge(self.grant(objects * OBJECT_BYTES + commas * COMMA_BYTES)?);
         let decoded = body::decode(&bytes, rules.time.as_ref()).map_err(Refusal::bad)?;
+        let names: usize =
+            Record::one_of_each_shape(&decoded.records).map(|record| record.fields().count()).sum();
+        // With more than there is, it could never be taken.
+        memory.merge(self.grant((names * OBJECT_BYTES).min(MEMORY - memory.num_permits()))?);
         if decoded.records.is_empty() {
             return Ok(reply(
                 JSON_LINES,
@@ -189,7 +199,9 @@ impl Handler for Endpoint {
                     "the topology is backed up; nothing of this request was taken",
                 ));
             }
-            Err(_) => outcome.await,
+            Err(_) => timeout(REPLY_TIME, outcome).await.map_err(|_| {
+                Refusal::new(StatusCode::GATEWAY_TIMEOUT, "this request was taken, and the topology is too backed up to reply; repeat it with the same `Idempotency-Key`")
+            })?,
         };
         let cut_off = |_| {
             Refusal::new(

@@ -16,7 +16,7 @@ use super::journal::Journal;
 const KEPT_FOR: (Duration, Duration) = (Duration::from_mins(10), Duration::from_hours(24));
 const MOST_BYTES: usize = 256 << 20;
 /// About what one takes beside its text and its reply.
-const KEY_BYTES: usize = 200;
+pub(super) const KEY_BYTES: usize = 200;
 
 /// A request's key, with a checksum of its body.
 #[derive(Clone, Serialize, Deserialize)]

@@ -17,6 +17,7 @@ use super::keys::Claim;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Entry {
     pub cue: Cue,
+    pub is_answered: bool,
     pub requests: Vec<Logged>,
 }
 

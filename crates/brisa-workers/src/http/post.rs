@@ -16,9 +16,12 @@ const LONGEST_PAUSE: Duration = Duration::from_mins(5);
 /// A reply is read this far, which lets its connection be used again.
 const MOST_REPLY_BYTES: usize = 64 << 10;
 
+/// A word that is shorter than this gives little away, and may be in a reply by chance.
+const SHORTEST_SECRET: usize = 6;
+
 /// POSTs each record as JSON, with an `Idempotency-Key`, once a checkpoint holds it.
 ///
-/// It retries a 429, a 5xx and a lost connection. Any other refusal is a dead letter. Each worker sends one record
+/// It retries a 408, a 429, a 5xx and a lost connection. Any other refusal is a dead letter. Each worker sends one record
 /// at a time, in order, so `count` sets how many are in flight.
 #[derive(Deserialize, JsonSchema)]
 pub(crate) struct Post {
@@ -100,7 +103,11 @@ impl Sink for Post {
             Error::retry(format_args!("cannot reach {}: {}", host(), describe(error)))
         })?;
         let (status, pause) = (response.status(), pause_asked(response.headers()));
-        let text = beginning(response).await;
+        let mut text = beginning(response).await;
+        if status.is_success() {
+            return Ok(());
+        }
+        secret_words(client, url, headers).iter().for_each(|word| text = text.replace(word, "…"));
         let reason = || {
             format!(
                 "{} replied {status}{}{:.200}",
@@ -109,13 +116,30 @@ impl Sink for Post {
                 text
             )
         };
-        if status == StatusCode::TOO_MANY_REQUESTS || status.is_server_error() {
+        if matches!(status, StatusCode::TOO_MANY_REQUESTS | StatusCode::REQUEST_TIMEOUT)
+            || status.is_server_error()
+        {
             return Err(Error::retry_after(pause.unwrap_or_default().min(LONGEST_PAUSE), reason()));
-        } else if !status.is_success() {
-            items.reject(0, reason());
         }
+        items.reject(0, reason());
         Ok(())
     }
+}
+
+/// A server may repeat what it was sent, escaped in any way. The letters and digits stay as they are.
+fn secret_words(client: &Client, url: &Url, headers: &HeaderMap) -> Vec<String> {
+    // Building a request turns the URL's password into a header.
+    let built = client
+        .post(url.clone())
+        .headers(headers.clone())
+        .build()
+        .map(|request| request.headers().clone())
+        .unwrap_or_default();
+    let values =
+        built.values().filter(|value| value.is_sensitive()).filter_map(|value| value.to_str().ok());
+    let sent = values.chain([url.path()]).chain(url.query()).chain(url.password());
+    let words = sent.flat_map(|text| text.split(|character: char| !character.is_alphanumeric()));
+    words.filter(|word| word.len() >= SHORTEST_SECRET).map(String::from).collect()
 }
 
 fn pause_asked(headers: &HeaderMap) -> Option<Duration> {

@@ -12,12 +12,13 @@ use serde::{Deserialize, Serialize};
 use super::body::{Decoded, index_lines};
 use super::desk::{Desk, Request, Turn};
 use super::endpoint::Rules;
+use super::keys::KEY_BYTES;
 use super::log::{Entry, Logged, Replay};
 use super::service::{Files, Service};
 use crate::time_options::TimeOptions;
 
 /// So much of the log brings a checkpoint forward, which bounds the disk and the replay.
-const MOST_UNSAVED_BYTES: usize = 1 << 30;
+const MOST_UNSAVED_BYTES: usize = 128 << 20;
 
 /// Takes the records that are POSTed to `/`, and replies 200 once they are on disk.
 ///
@@ -187,7 +188,8 @@ impl Running {
         for mut request in self.desk.take(out.room(), self.turn(position, cue.arrival(), out)) {
             records.extend(timed(&mut request.decoded, cue.arrival()));
             let Request { decoded: Decoded { text, times, .. }, claim, .. } = request;
-            self.unsaved_bytes += text.len();
+            self.unsaved_bytes +=
+                text.len() + claim.as_ref().map_or(0, |claim| KEY_BYTES + claim.key.len());
             requests.push(Logged { claim, text, times });
         }
         // Without a log, the checkpoint is what makes them durable. And until one has seen a record, nothing keeps
@@ -197,7 +199,7 @@ impl Running {
             out.checkpoint_soon();
         }
         if let Some(files) = self.files.as_ref().filter(|_| !requests.is_empty()) {
-            files.log.append(Entry { cue, requests });
+            files.log.append(Entry { cue, is_answered: self.is_answered, requests });
         }
         Ok(records)
     }
@@ -212,7 +214,7 @@ impl Running {
             Some(Some(replay)) => replay.next().await?,
             _ => None,
         };
-        let Some(Entry { cue, requests }) = entry else {
+        let Some(Entry { cue, is_answered, requests }) = entry else {
             self.replay = None;
             out.end_replay();
             return Ok(Vec::new());
@@ -226,7 +228,11 @@ impl Running {
         let mut requests = requests.into_iter().map(decode).collect::<Result<Vec<_>>>()?;
         // The checkpoint that came in the midst of an entry has saved its keys.
         if position.done == 0 {
-            self.desk.retake(&mut requests, self.turn(position, cue.arrival(), out));
+            let turn = self.turn(position, cue.arrival(), out);
+            self.desk.retake(
+                &mut requests,
+                Turn { first_record: turn.first_record.filter(|_| is_answered), ..turn },
+            );
         }
         Ok(requests
             .iter_mut()

@@ -9,6 +9,9 @@ use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
+/// The two libraries log each failed try, which the worker that makes it reports already.
+const USUAL_LOGS: &str = "warn,listening=info,async_nats=off,rustls_platform_verifier=off";
+
 fn has_colour() -> bool {
     io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
@@ -44,9 +47,7 @@ impl Progress {
         let filter = EnvFilter::builder().with_default_directive(LevelFilter::WARN.into());
         let writer = self.clone();
         let _ = tracing_subscriber::fmt()
-            .with_env_filter(
-                filter.parse_lossy(directives.as_deref().unwrap_or("warn,listening=info")),
-            )
+            .with_env_filter(filter.parse_lossy(directives.as_deref().unwrap_or(USUAL_LOGS)))
             .with_target(false)
             .with_ansi(has_colour())
             .log_internal_errors(false)

@@ -111,6 +111,7 @@ impl Wiring<'_> {
         let node = &self.graph.nodes[index];
         let blocking = node.resolved.blocking;
         place.stage = node.name.as_str().into();
+        place.host = node.host.as_deref().map(Arc::from);
         place.key = node.key.iter().map(|name| Field::new(name)).collect();
         place.input_fields = node.fields.clone();
         place.upstream = node.upstream;
@@ -158,7 +159,10 @@ impl Wiring<'_> {
         let (node, first_watermark) = (&self.graph.nodes[stage], self.watermarks[stage]);
         let plan = &node.resolved;
         let has_outbox = node.signature.has_outbox && place.whole.has_checkpoints;
-        self.board.add_worker();
+        let is_aside = node.host.is_some() && node.kind == Kind::Generating;
+        if !is_aside {
+            self.board.add_worker();
+        }
         let (inbox, meter, board) = (Inbox::new(peers), Meter::default(), self.board.clone());
         let computes = matches!(plan.build, Build::Worker(..)) && !plan.blocking;
         let crowding = if computes { (peers as f64 / self.threads as f64).max(1.0) } else { 1.0 };
@@ -173,6 +177,7 @@ impl Wiring<'_> {
             sorter: node.ordered.then(|| Sorter::new(inputs_of(node), first_watermark).into()),
             outbox: has_outbox.then(|| Outbox::new(plan.inputs[0].1.boxed())),
             first_watermark,
+            is_aside,
             blocking: plan.blocking,
             pauses_at: plan.pauses_at,
         })
@@ -244,7 +249,7 @@ impl Wiring<'_> {
             Some(unit) => {
                 let route = taken.route(Routing::Random, 0, &unit.slot.place, &target.hashing);
                 let end = (unit.slot.clone(), Some(lender(unit, sender)));
-                (route, Link::new([end], Routing::Random, edge.input))
+                (route, Link::new([end], Routing::Random, edge.input, false))
             }
             None => {
                 let (route, link) = target.direct(taken, edge.routing, edge.input, sender, index);
@@ -313,7 +318,7 @@ impl Target {
             (unit.slot.clone(), is_home.then(|| lender(unit, sender)))
         });
         let route = port.route(routing, index, &self.slots[0].place, &self.hashing);
-        (route, Link::new(ends, routing, input))
+        (route, Link::new(ends, routing, input, sender.is_aside))
     }
 }
 
