@@ -35,6 +35,7 @@ async fn stored(context: &Context, name: &str) -> stream::State {
 }
 
 /// Pipelined and acknowledged, each with an id.
+#[expect(clippy::async_yields_async, reason = "the acks are awaited later, many at a time")]
 async fn publish(context: &Context, subject: &'static str, payloads: impl Stream<Item = Bytes>) {
     let acks = payloads.enumerate().then(async |(index, payload)| {
         let message = PublishMessage::build().payload(payload).message_id(index.to_string());
