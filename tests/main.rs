@@ -4,6 +4,7 @@ mod answers;
 mod backpressure;
 mod browser;
 mod calls;
+mod cluster;
 mod combining;
 mod command_line;
 mod console;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_nats::connection::State;
-use async_nats::jetstream::context::{PublishError, PublishErrorKind};
+use async_nats::jetstream::context::{ContextBuilder, PublishError, PublishErrorKind};
 use async_nats::jetstream::message::PublishMessage;
 use async_nats::jetstream::{self, ErrorCode};
 use async_nats::{Client, Request, Subject};
@@ -22,7 +22,7 @@ const STREAM_NOT_FOUND: u32 = 10059;
 #[derive(Clone)]
 pub struct Connection {
     pub(crate) client: Client,
-    context: jetstream::Context,
+    pub(crate) context: jetstream::Context,
     name: Arc<str>,
 }
 
@@ -35,11 +35,13 @@ pub struct Publication {
 }
 
 impl Connection {
-    /// No more than so many may be published at a time, since the client then waits for their acks to be taken.
+    /// How many to publish at a time, at most. Each must have its ack within 5 s.
     pub const MOST_IN_FLIGHT: usize = 4096;
 
     pub(crate) fn new(client: Client, name: String) -> Self {
-        Self { context: jetstream::new(client.clone()), client, name: name.into() }
+        // Each publisher bounds itself. Under a shared bound, several could each hold a part of it and wait for the rest.
+        let context = ContextBuilder::new().max_ack_inflight(1 << 24).build(client.clone());
+        Self { context, client, name: name.into() }
     }
 
     pub(crate) fn unavailable(&self, what: impl std::fmt::Display) -> Error {

@@ -25,7 +25,6 @@ const SILENCE: Duration = Duration::from_millis(600);
 const MOST_SILENCES: u32 = 4;
 /// The server drops a consumer that has had no pull for this long.
 const ABANDONED: Duration = Duration::from_secs(30);
-const NO_MESSAGE: u32 = 10037;
 
 /// The last message that was read. The default is before the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -56,6 +55,7 @@ pub enum Event {
 pub struct Reader {
     connection: Connection,
     stream: String,
+    subject: Option<String>,
     bookmark: Bookmark,
     consumer: Option<Consumer>,
     /// Each with the bookmark after it.
@@ -101,11 +101,19 @@ impl Reader {
         Self {
             connection,
             stream: stream.to_owned(),
+            subject: None,
             bookmark,
             consumer: None,
             ready: VecDeque::new(),
             is_caught_up: false,
         }
+    }
+
+    /// Has the server send only one subject's messages. Then nothing tells of any that are lost.
+    #[must_use]
+    pub fn of_subject(mut self, subject: &str) -> Self {
+        self.subject = Some(subject.to_owned());
+        self
     }
 
     /// Where the events that it has given lead to.
@@ -207,7 +215,7 @@ impl Reader {
 
     fn lose_up_to(&mut self, next: u64) {
         let lost = self.bookmark.sequence + 1..next;
-        if !lost.is_empty() {
+        if !lost.is_empty() && self.subject.is_none() {
             self.ready
                 .push_back((Event::Lost(lost), Bookmark { sequence: next - 1, ..self.bookmark }));
         }
@@ -242,7 +250,11 @@ impl Reader {
             ["first_seq", "last_seq"].map(|name| info["state"][name].as_u64().unwrap_or(0));
         if sequence > 0 {
             if last < sequence
-                || self.time_of(sequence).await?.is_some_and(|time| time != stored_at)
+                || self
+                    .connection
+                    .fetch(&stream, sequence)
+                    .await?
+                    .is_some_and(|kept| kept.stored_at != stored_at)
             {
                 self.ready.push_back((Event::Replaced, Bookmark { sequence: 0, stored_at }));
             } else {
@@ -266,6 +278,7 @@ impl Reader {
         ] {
             config[name] = value;
         }
+        self.subject.iter().for_each(|subject| config["filter_subject"] = subject.as_str().into());
         let made: Value = self
             .connection
             .call(
@@ -285,19 +298,6 @@ impl Reader {
         self.consumer =
             Some(Consumer { name, inbox, messages, delivered: 0, credit: 0, silences: 0 });
         Ok(())
-    }
-
-    async fn time_of(&self, sequence: u64) -> Result<Option<i64>, Error> {
-        match self
-            .connection
-            .call::<Value>(&format!("STREAM.MSG.GET.{}", self.stream), json!({ "seq": sequence }))
-            .await
-        {
-            Err(Error::Refused(NO_MESSAGE, _)) => Ok(None),
-            found => Ok(Timestamp::deserialize(&found?["message"]["time"])
-                .ok()
-                .map(|time| time.as_nanosecond() as i64)),
-        }
     }
 }
 

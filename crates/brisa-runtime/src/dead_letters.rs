@@ -5,6 +5,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
+use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
@@ -14,6 +15,7 @@ use crate::checkpoint::{FileMark, OutputFile, stage_folder};
 
 /// How many are logged too.
 const SHOWN: u64 = 5;
+const MOST_HELD_BYTES: usize = 4 << 20;
 /// How many are kept in memory, and how many bytes of each one's record.
 const RECENT: (usize, usize) = (100, 2048);
 
@@ -77,6 +79,8 @@ pub(crate) struct DeadLetters {
 enum Output {
     File(OutputFile),
     Stream(File),
+    /// In a partition they wait for the next checkpoint, with their bytes.
+    Held(Vec<Bytes>, usize),
 }
 
 impl DeadLetters {
@@ -85,6 +89,27 @@ impl DeadLetters {
         let note =
             whole.folder.as_ref().map(|folder| stage_folder(folder, "").join("dead.letters"));
         Self { path, replace, note, mark, written: Mutex::default() }
+    }
+
+    /// Those of a partition, whose `destination` is no file.
+    pub fn held(destination: PathBuf) -> Self {
+        Self {
+            path: destination,
+            replace: false,
+            note: None,
+            mark: None,
+            written: (Some(Output::Held(Vec::new(), 0)), 0).into(),
+        }
+    }
+
+    pub fn take_held(&self) -> Option<Vec<Bytes>> {
+        let Some(Output::Held(letters, bytes)) = &mut self.written.lock().0 else { return None };
+        (std::mem::take(bytes) > 0).then(|| std::mem::take(letters))
+    }
+
+    /// Whether it holds so many that the generators should wait for a checkpoint.
+    pub fn is_full(&self) -> bool {
+        matches!(self.written.lock().0, Some(Output::Held(_, MOST_HELD_BYTES..)))
     }
 
     /// Takes back the letters since the checkpoint, which will come again.
@@ -97,6 +122,7 @@ impl DeadLetters {
     pub fn checkpoint(&self, commit: &mut Commit) -> Result<FileMark, String> {
         let mark = match &mut self.written.lock().0 {
             Some(Output::File(file)) => file.checkpoint(commit),
+            Some(Output::Held(..)) => Ok(FileMark::default()),
             _ if self.is_stream() => Ok(FileMark::default()),
             _ => FileMark::of(&self.path),
         };
@@ -148,6 +174,11 @@ impl DeadLetters {
         match output {
             Output::File(file) => file.append(&json),
             Output::Stream(stream) => stream.write_all(&json),
+            Output::Held(letters, bytes) => {
+                *bytes += json.len();
+                letters.push(Bytes::copy_from_slice(json.trim_ascii_end()));
+                Ok(())
+            }
         }
     }
 

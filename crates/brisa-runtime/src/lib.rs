@@ -10,6 +10,7 @@ mod embed;
 mod flow;
 mod machine;
 mod monitor;
+mod partition;
 mod report;
 #[cfg(test)]
 mod simulation;
@@ -32,6 +33,7 @@ pub use embed::{Checkpoints, Closed, Embedding, Master, MasterError, Receiver, S
 pub use monitor::{
     KeyPage, Monitor, Phase, Snapshot, StageSnapshot, Tap, TargetSnapshot, WorkerSnapshot,
 };
+pub use partition::{Cut, Division, Exchange, Packet, Partition, Segment};
 pub use report::{CheckpointReport, Outcome, Report, StageReport};
 pub use test_kit::TestKit;
 

@@ -48,6 +48,8 @@ pub struct Signature {
     pub accumulates: bool,
     /// Whether its items wait in an outbox, which checkpoints hold.
     pub has_outbox: bool,
+    /// For a generator or a sink, whether it works alike from any machine.
+    pub is_portable: bool,
     /// The outputs that lead to stages of its own, so that the topology does not wire them.
     pub own_outputs: Vec<String>,
     /// For a generator: an option, and the stage that it names, whose output answers its items.

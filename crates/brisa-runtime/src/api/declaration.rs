@@ -64,6 +64,11 @@ impl<W> Declaration<W> {
         self.signature.single = true;
     }
 
+    /// As a generator or a sink it works alike from any machine, so it may run on a cluster.
+    pub fn portable(&mut self) {
+        self.signature.is_portable = true;
+    }
+
     /// It reads the file that `option` names, so no stage may write there.
     pub fn reads(&mut self, option: &str, path: &Path) {
         self.signature.reads.push((option.to_owned(), path.to_owned()));
@@ -285,7 +290,11 @@ impl<W: Worker> Declaration<W> {
     /// Unless `companion` is made from a closure, and the port is declared with the same type of item.
     pub fn companion(&mut self, port: &'static str, companion: &Definition) {
         self.signature.own_outputs.push(port.to_owned());
-        self.companions.push(companion.as_companion(port));
+        self.companions.push(Companion {
+            port,
+            kind: companion.kind(),
+            plan: companion.plan_without_config(),
+        });
     }
 
     /// Its updates merge, so they can be combined before they cross between threads.

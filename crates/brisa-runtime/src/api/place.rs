@@ -49,6 +49,7 @@ pub(crate) struct Whole {
     pub folder: Option<PathBuf>,
     pub source_names: Mutex<SourceNames>,
     pub lasting: Arc<Lasting>,
+    pub is_partition: bool,
     pub catch_up: Option<CatchUp>,
     pub secrets: Secrets,
     pub recent_letters: Arc<RecentLetters>,

@@ -20,6 +20,11 @@ pub(crate) async fn capture(
     is_saving: &AtomicBool,
 ) -> Result<(Manifest, Commit), String> {
     let _nothing_leaves_an_outbox = run.board.capturing.lock().await;
+    run.board
+        .dead_letters
+        .take_held()
+        .into_iter()
+        .for_each(|letters| run.post_dead_letters(letters));
     let tasks =
         run.stages.iter().map(|stage| join_all(stage.workers.iter().map(|unit| unit.task.save())));
     let tasks = join_all(tasks).await;
@@ -95,13 +100,13 @@ async fn each_keeper<T: Send + 'static>(
     let running = stage.workers.iter().filter_map(|unit| unit.worker()).map(|task| {
         data.spawn(async move {
             let mut machine = task.machine().await;
-            guarded(|| save(machine.saving().expect("it is no combiner")))
+            guarded(|| machine.saving().map(save).transpose())
         })
     });
     join_all(running)
         .await
         .into_iter()
-        .map(|outcome| outcome.map_err(|error| error.to_string())?)
+        .filter_map(|outcome| outcome.unwrap_or_else(|error| Err(error.to_string())).transpose())
         .collect()
 }
 

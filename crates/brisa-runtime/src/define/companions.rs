@@ -43,20 +43,8 @@ pub(super) fn attach_companions(graph: &mut Graph<Plan>) {
                 )
             }
         };
-        let companion = Node {
-            name: format!("{}:{port}", node.name),
-            kind,
-            worker: node.worker.clone(),
-            count: Count::Fixed(1),
-            key: Vec::new(),
-            fields: None,
-            upstream,
-            ordered: false,
-            restart_limit: node.restart_limit,
-            host: Some(node.name.clone()),
-            signature: plan.signature.clone(),
-            resolved: plan,
-        };
+        let own = plan.into_node(format!("{}:{port}", node.name), kind, node.worker.clone());
+        let companion = Node { upstream, host: Some(node.name.clone()), ..own };
         graph.nodes.insert(at, companion);
         for end in graph.edges.iter_mut().flat_map(|edge| [&mut edge.from, &mut edge.to]) {
             *end += usize::from(*end >= at);

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
-use brisa_topology::{Config, InputPort, Kind, OutputPort, Problem, Signature, option_names};
+use brisa_topology::{
+    Config, Count, InputPort, Kind, Node, OutputPort, Problem, Signature, Upstream, option_names,
+};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
@@ -78,7 +80,25 @@ impl Combining {
 }
 
 impl Plan {
-    pub(super) fn new<W>(stage: Declaration<W>, inputs: Vec<NamedPort>, build: Build) -> Self {
+    /// As a stage of one worker that no file has.
+    pub(crate) fn into_node(self, name: String, kind: Kind, worker: String) -> Node<Self> {
+        Node {
+            name,
+            kind,
+            worker,
+            count: Count::Fixed(1),
+            key: Vec::new(),
+            fields: None,
+            upstream: Upstream::default(),
+            ordered: false,
+            restart_limit: 100,
+            host: None,
+            signature: self.signature.clone(),
+            resolved: self,
+        }
+    }
+
+    pub(crate) fn new<W>(stage: Declaration<W>, inputs: Vec<NamedPort>, build: Build) -> Self {
         let Declaration {
             mut signature,
             refusals,
@@ -148,11 +168,8 @@ impl Definition {
         Self { schema: Box::new(schema), ..self }
     }
 
-    pub(crate) fn as_companion(&self, port: &'static str) -> Companion {
-        let plan = self
-            .plan(&Config::default())
-            .expect("a companion is made by a closure, and refuses nothing");
-        Companion { port, kind: self.kind, plan }
+    pub(crate) fn plan_without_config(&self) -> Plan {
+        self.plan(&Config::default()).expect("it is made by a closure, and refuses nothing")
     }
 
     pub(super) fn plan(&self, config: &Config) -> Checked<Plan> {

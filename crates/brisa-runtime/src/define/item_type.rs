@@ -3,7 +3,7 @@
 use std::any::{Any, TypeId, type_name};
 use std::sync::Arc;
 
-use brisa_record::{Field, Record};
+use brisa_record::{Field, Record, RecordKey};
 use brisa_topology::{ItemShape, KeySource, Routing};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -30,6 +30,7 @@ pub struct ItemType<T> {
     from_records: Option<Convert<Record, T>>,
     keyed: Option<(KeySource, KeyedRoute)>,
     hash_key: Option<HashKey<T>>,
+    stable_hash: Option<fn(&T, &[Field]) -> u64>,
     saved: Option<(Encode<T>, Decode<T>)>,
 }
 
@@ -98,6 +99,7 @@ impl<T: Send + Sync + 'static> ItemType<T> {
             from_records: None,
             keyed: None,
             hash_key: None,
+            stable_hash: None,
             saved: None,
         }
     }
@@ -112,13 +114,30 @@ impl<T: Send + Sync + 'static> ItemType<T> {
             |hashing, fields| AnyRoute::new(ToOwner::new(hashing, fields, hash_key::<T, K>));
         match K::SOURCE {
             KeySource::None => self,
-            source => Self { hash_key: Some(hash_key::<T, K>), ..self.routed_by(source, route) },
+            source => Self {
+                hash_key: Some(hash_key::<T, K>),
+                stable_hash: Some(stable_hash::<T, K>),
+                ..self.routed_by(source, route)
+            },
         }
     }
 
     pub(crate) fn routed_by(self, source: KeySource, route: KeyedRoute) -> Self {
         Self { keyed: Some((source, route)), ..self }
     }
+}
+
+/// XXH3 of a record's key texts, each with a zero byte after it, or else of the key's MessagePack. Saved state lies where
+/// this says, so it must never change.
+fn stable_hash<T, K: KeyOf<T>>(item: &T, fields: &[Field]) -> u64 {
+    let (key, mut bytes) = (K::of(item, fields), Vec::new());
+    match (&*key as &dyn Any).downcast_ref::<RecordKey>() {
+        Some(key) => {
+            key.values().for_each(|value| bytes.extend(value.to_text().bytes().chain([0])))
+        }
+        None => _ = codec::encode_to(&mut bytes, &*key),
+    }
+    twox_hash::XxHash3_64::oneshot(&bytes)
 }
 
 fn is_record<T: 'static>() -> bool {
@@ -170,6 +189,8 @@ pub(crate) trait Port: Send + Sync {
         hashing: &Hashing,
         fields: &[Field],
     ) -> Option<u64>;
+    /// One that every machine agrees on.
+    fn stable_hash(&self, batch: &dyn AnyBatch, index: usize, fields: &[Field]) -> u64;
     /// The items at `indexes`, of which there is at least one, for a checkpoint.
     fn save(&self, batch: &dyn AnyBatch, indexes: &[usize]) -> Result<Vec<u8>, String>;
     fn restore(&self, saved: &[u8], stamps: Vec<Stamp>) -> Result<Arc<dyn AnyBatch>, String>;
@@ -248,6 +269,13 @@ impl<T: Send + Sync + 'static> Port for ItemType<T> {
         fields: &[Field],
     ) -> Option<u64> {
         Some(self.hash_key?(hashing, &batch.typed::<T>().items[index], fields))
+    }
+
+    fn stable_hash(&self, batch: &dyn AnyBatch, index: usize, fields: &[Field]) -> u64 {
+        self.stable_hash.expect("keyed routing was checked")(
+            &batch.typed::<T>().items[index],
+            fields,
+        )
     }
 
     fn save(&self, batch: &dyn AnyBatch, indexes: &[usize]) -> Result<Vec<u8>, String> {

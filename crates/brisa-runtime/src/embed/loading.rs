@@ -10,6 +10,7 @@ use super::embedding::End;
 use super::{Checkpoints, Hatch, MasterError, Settings};
 use crate::checkpoint::{CatchUp, Folder, Manifest, Pledge, Storage, Store, stage_folder};
 use crate::define::Registry;
+use crate::partition::cut_out;
 use crate::report::CheckpointReport;
 use crate::tree::{Blueprint, Checkpointer, Launcher, Prepared, Run};
 
@@ -21,6 +22,20 @@ pub(super) fn check(
 ) -> Result<Blueprint, MasterError> {
     let topology = ends.iter().fold(topology, |topology, end| end.add_to(topology));
     let graph = registry.plan(&topology).map_err(MasterError::Refused)?;
+    if let Some(partition) = &settings.partition {
+        let ((graph, destination), secrets) =
+            (cut_out(graph, partition)?, topology.secrets().clone());
+        let dead_letters = destination.into();
+        return Ok(Blueprint {
+            graph,
+            dead_letters,
+            owns_dead_letters: false,
+            is_partition: true,
+            pledge: None,
+            catch_up: None,
+            secrets,
+        });
+    }
     let beside = || topology.path().map(|path| path.with_extension("dead.jsonl"));
     let own = settings.dead_letters.clone().or_else(beside);
     let (owns_dead_letters, dead_letters) =
@@ -31,6 +46,7 @@ pub(super) fn check(
             graph,
             dead_letters,
             owns_dead_letters,
+            is_partition: false,
             catch_up: None,
             secrets: topology.secrets().clone(),
         }),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use std::{fmt, thread};
 
 use crate::checkpoint::Storage;
+use crate::partition::Partition;
 
 /// How a master runs its topology.
 #[derive(Clone, Debug)]
@@ -26,6 +27,8 @@ pub struct Settings {
     pub fresh: bool,
     /// Stages whose saved state is dropped.
     pub discard: Vec<String>,
+    /// Set to run only a part of the topology, as a cluster does. That needs [`Checkpoints::Storage`].
+    pub partition: Option<Partition>,
 }
 
 /// Where a master keeps its checkpoints.
@@ -64,6 +67,7 @@ impl Default for Settings {
             checkpoint_every: Duration::from_secs(5),
             fresh: false,
             discard: Vec::new(),
+            partition: None,
         }
     }
 }

@@ -111,7 +111,7 @@ pub(crate) trait Machine: Any + Send {
     /// Drops the worker's struct for good. Its state stays.
     fn stop(&mut self);
 
-    /// `None` for a combiner, which holds nothing once it is drained.
+    /// `None` for one such as a combiner, which holds nothing once it is drained.
     fn saving(&mut self) -> Option<&mut dyn Saving> {
         None
     }

@@ -202,6 +202,11 @@ impl<G: Generator> Driver<G> {
                 self.room.wait().await;
                 (turn, is_quiet) = (Turn::new(), false);
             }
+            while self.slot.place.whole.is_partition && self.slot.board.dead_letters.is_full() {
+                self.slot.board.wants_checkpoint.notify_one();
+                tokio::time::sleep(Duration::from_millis(10)).await;
+                is_quiet = false;
+            }
             self.slot.meter.blocked.set_running(false);
             self.dispatch.tick(is_quiet);
             turn.yield_if_over().await;

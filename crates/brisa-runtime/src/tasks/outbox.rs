@@ -84,7 +84,7 @@ impl Outbox {
         released.map(|waiting| waiting.bytes).sum::<usize>() >= MOST_BYTES
     }
 
-    pub(super) fn push(&self, first_id: ItemId, batch: Arc<dyn AnyBatch>, done: usize) {
+    pub fn push(&self, first_id: ItemId, batch: Arc<dyn AnyBatch>, done: usize) {
         let (mut queue, bytes) = (self.queue.lock(), batch.bytes() + size_of::<Waiting>());
         queue.bytes += bytes;
         queue.batches.push_back(Waiting { first_id, batch, bytes, done, saved: None });

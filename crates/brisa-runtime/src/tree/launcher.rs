@@ -22,6 +22,8 @@ pub(crate) struct Blueprint {
     pub dead_letters: PathBuf,
     /// The last resort for dead letters may be another master's too, so it is only ever added to.
     pub owns_dead_letters: bool,
+    /// If so, `dead_letters` only names where they go.
+    pub is_partition: bool,
     pub pledge: Option<Pledge>,
     pub catch_up: Option<CatchUp>,
     pub secrets: Secrets,
@@ -90,18 +92,23 @@ impl Launcher {
             folder: self.folder.clone(),
             source_names: saved.map(|saved| saved.source_names.clone()).unwrap_or_default().into(),
             lasting: self.lasting.clone(),
+            is_partition: blueprint.is_partition,
             catch_up: blueprint.catch_up.clone(),
             secrets: blueprint.secrets.clone(),
             recent_letters: self.recent_letters.clone(),
         });
         let has_letters =
             saved.iter().flat_map(|saved| &saved.stages).any(|stage| stage.dead_letters > 0);
-        let board = Arc::new(Board::new(DeadLetters::new(
-            blueprint.dead_letters.clone(),
-            finite && blueprint.owns_dead_letters && !has_letters,
-            saved.filter(|_| whole.cuts_files_back()).map(|saved| saved.dead_letters.clone()),
-            &whole,
-        )));
+        let dead_letters = match blueprint.is_partition {
+            true => DeadLetters::held(blueprint.dead_letters.clone()),
+            false => DeadLetters::new(
+                blueprint.dead_letters.clone(),
+                finite && blueprint.owns_dead_letters && !has_letters,
+                saved.filter(|_| whole.cuts_files_back()).map(|saved| saved.dead_letters.clone()),
+                &whole,
+            ),
+        };
+        let board = Arc::new(Board::new(dead_letters));
         let watermarks = graph.nodes.iter().zip(&stages).map(|(node, saved)| {
             let applies = |saved: &&SavedStage| node.upstream.can_be_late || saved.held_items > 0;
             saved.filter(applies).map_or(Time::MIN, SavedStage::watermark)

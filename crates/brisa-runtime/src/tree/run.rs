@@ -5,14 +5,16 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brisa_topology::{Count, Kind};
+use bytes::Bytes;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::Board;
-use crate::api::Whole;
+use crate::api::{ItemId, Whole};
 use crate::checkpoint::{Layout, Pledge};
 use crate::define::NamedPort;
 use crate::embed::Hatch;
+use crate::flow::Batch;
 use crate::machine::Locate;
 use crate::monitor::TargetSnapshot;
 use crate::report::{CheckpointReport, Report, StageReport};
@@ -104,6 +106,22 @@ impl Run {
     pub fn generators(&self) -> impl Iterator<Item = &Slot> {
         let stages = self.stages.iter().filter(|stage| stage.kind == Kind::Generating);
         stages.flat_map(|stage| &stage.workers).map(|unit| &*unit.slot)
+    }
+
+    /// Puts them into the outbox of a partition's last stage.
+    pub fn post_dead_letters(&self, items: Vec<Bytes>) {
+        let outbox = self
+            .slots()
+            .last()
+            .and_then(|slot| slot.outbox.as_ref())
+            .expect("a partition has that sink");
+        let weight =
+            items.iter().map(|line| size_of::<Bytes>() + line.len()).sum::<usize>() / items.len();
+        outbox.push(
+            ItemId::first(),
+            Arc::new(Batch { items, weight, ..Batch::new(|line: &Bytes, out| out.extend(line)) }),
+            0,
+        );
     }
 
     /// A worker that keeps retrying, and that a drain would wait for.

@@ -72,6 +72,7 @@ impl Sink for Post {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.outbox();
+        stage.portable();
         self.url().err().into_iter().for_each(|reason| stage.refuse("url", reason));
         self.headers().err().into_iter().for_each(|reason| stage.refuse("headers", reason));
         if self.timeout.is_some_and(|timeout| timeout.is_zero()) {

@@ -84,6 +84,7 @@ impl Generator for Consume {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.endless();
+        stage.portable();
         stage.state_depends_on("stream", &self.stream);
         self.time_options().declare(stage);
         self.max_delay.into_iter().for_each(|delay| stage.watermark(Watermark::Behind(delay)));

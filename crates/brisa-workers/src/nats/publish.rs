@@ -43,6 +43,7 @@ impl Sink for Publish {
 
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.outbox();
+        stage.portable();
         self.server().fault().into_iter().for_each(|(option, reason)| stage.refuse(option, reason));
         check_subject(&self.subject, false)
             .err()

@@ -1,5 +1,7 @@
 //! The command line.
 
+#[cfg(feature = "nats")]
+mod cluster;
 #[cfg(feature = "console")]
 mod console;
 mod nio;

@@ -43,6 +43,9 @@ pub(super) struct Options {
     #[cfg(feature = "console")]
     #[command(flatten)]
     console: super::console::Listen,
+    #[cfg(feature = "nats")]
+    #[command(flatten)]
+    cluster: super::cluster::Options,
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
@@ -81,10 +84,24 @@ pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusa
     let topology = Topology::load(&options.file)?;
     allow_more_files();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-    let outcome =
-        runtime.and_then(|runtime| runtime.block_on(supervise(registry, &options, topology)));
+    let outcome = runtime.and_then(|runtime| {
+        #[cfg(feature = "nats")]
+        if let Some(node) =
+            options.cluster.node(&options.file, &registry, &topology, options.settings())
+        {
+            Progress::new(true).install_logger();
+            let outcome = node.map_or_else(
+                |refusal| Ok(Err(refusal)),
+                |node| runtime.block_on(super::cluster::supervise(node)),
+            )?;
+            return Ok(outcome.map(|()| None));
+        }
+        Ok(runtime.block_on(supervise(registry, &options, topology))?.map(Some))
+    });
     let report = match outcome {
-        Ok(Ok(report)) => report,
+        // A node has no one run to report on.
+        Ok(Ok(None)) => return Ok(Status::Success),
+        Ok(Ok(Some(report))) => report,
         Ok(Err(MasterError::Failed(report))) => *report,
         Ok(Err(MasterError::Refused(diagnostics))) => return Err(diagnostics.into()),
         Ok(Err(MasterError::Storage(message))) => {

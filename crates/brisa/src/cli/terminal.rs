@@ -10,7 +10,8 @@ use tracing_subscriber::EnvFilter;
 use tracing_subscriber::filter::LevelFilter;
 
 /// The two libraries log each failed try, which the worker that makes it reports already.
-const USUAL_LOGS: &str = "warn,listening=info,async_nats=off,rustls_platform_verifier=off";
+const USUAL_LOGS: &str =
+    "warn,listening=info,cluster=info,async_nats=off,rustls_platform_verifier=off";
 
 fn has_colour() -> bool {
     io::stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())

@@ -1,0 +1,167 @@
+//! Several nodes that share a topology, on real servers.
+#![cfg(unix)]
+
+use std::ops::Range;
+use std::time::Duration;
+
+use brisa::{Bytes, Storage};
+use brisa_cluster::{Lease, Names, Shelf};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+/// Each record with its key's count, and the same records in windows by another key, then rolled up in one place.
+fn topology(url: &str) -> String {
+    format!(
+        r#"
+        generating.in = {{ worker = "nats", config = {{ url = "{url}", stream = "IN", time = "t", max_delay = "2h" }}, targets.counts = "keyhash" }}
+        [processing]
+        counts = {{ worker = "counter", key = "k", count = 3, config.emit = "each", targets = {{ minutes = "keyhash", each = "random" }} }}
+        minutes = {{ worker = "window", key = "j", count = 2, config = {{ every = "1m", revise = false, fields.sum = "sum(total)" }}, targets.hours = "random" }}
+        hours = {{ worker = "window", config = {{ every = "1h", fields = {{ sum = "sum(sum)", rows = "count()" }} }}, targets.rolled = "random" }}
+        each = {{ worker = "nats", config = {{ url = "{url}", subject = "out.each" }} }}
+        rolled = {{ worker = "nats", config = {{ url = "{url}", subject = "out.rolled" }} }}
+        "#
+    )
+}
+
+fn events(numbers: Range<u64>) -> impl Iterator<Item = String> {
+    numbers.map(|n| {
+        if n % 1000 == 999 {
+            "bad".into()
+        } else {
+            json!({ "k": n % 23, "j": n % 5, "t": n * 7 }).to_string()
+        }
+    })
+}
+
+/// Two records that close every window before them, and whose own stay open.
+fn closing() -> impl Iterator<Item = String> {
+    std::iter::repeat_n(json!({ "k": 0, "j": 0, "t": 10_000_000 }).to_string(), 2)
+}
+
+fn node(folder: &Folder, url: &str) -> Running {
+    folder.spawn(&["run", "t.toml", "--cluster", url, "--threads", "1"])
+}
+
+fn texts(rows: Vec<Value>) -> Vec<String> {
+    sorted(rows.iter().map(Value::to_string).collect())
+}
+
+async fn on_one_machine(count: u64) -> Vec<String> {
+    let (nats, folder) = (Nats::with_streams().await, Folder::new());
+    folder.write("t.toml", topology(&nats.url));
+    nats.publish("in.a", events(0..count).chain(closing())).await;
+    let run = folder.start("1h");
+    nats.output((count - count / 1000 + 2 + (count * 7).div_ceil(3600)) as usize).await;
+    run.stop(0);
+    texts(nats.output(0).await)
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn through_kills_pauses_and_an_outage_nodes_give_the_rows_of_one_machine() {
+    let seed = std::env::var("BRISA_SEED").map_or(7, |seed| seed.parse().unwrap());
+    let (mut random, mut nats, folder) =
+        (fastrand::Rng::with_seed(seed), Nats::with_streams().await, Folder::new());
+    let (want, url) = (on_one_machine(12_000).await, nats.url.clone());
+    folder.write("t.toml", topology(&url));
+    let mut nodes = Vec::from_iter((0..3).map(|_| node(&folder, &url)));
+    let mut faults = ["kill", "pause", "stop", "outage", "kill", "pause"];
+    random.shuffle(&mut faults);
+    for (turn, fault) in (0..).zip(faults) {
+        nats.publish("in.a", events(turn * 2000..turn * 2000 + 1000)).await;
+        nats.output(turn as usize * 2000 + 1).await;
+        nats.publish("in.a", events(turn * 2000 + 1000..turn * 2000 + 2000)).await;
+        tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
+        let mut victim = nodes.swap_remove(random.usize(..3));
+        match fault {
+            "kill" => drop(victim),
+            "stop" => _ = victim.stop(0),
+            "pause" => {
+                victim.signal("STOP");
+                nats.output(turn as usize * 2000 + 1990).await;
+                victim.signal("CONT");
+                nodes.push(victim);
+            }
+            _ => {
+                nats.kill();
+                tokio::time::sleep(Duration::from_millis(random.u64(..3000))).await;
+                nats.start();
+                nodes.push(victim);
+            }
+        }
+        nodes.resize_with(3, || node(&folder, &url));
+    }
+    nats.publish("in.a", closing()).await;
+    nats.output(want.len()).await;
+    nodes.into_iter().for_each(|node| _ = node.stop(0));
+    assert!(texts(nats.output(0).await) == want, "seed {seed}");
+    assert_eq!(nats.rows("BRISA-t-dead", 12).await.len(), 12);
+    assert_eq!(folder.names(), ["t.toml"]);
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn an_owner_that_has_been_taken_over_commits_nothing() {
+    let (nats, names) = (Nats::with_streams().await, Names::new("fence"));
+    let connection = nats.connect().await;
+    names.ensure(&connection, &[]).await.unwrap();
+    let read = async || Lease::read(&connection, &names, "p").await.unwrap();
+    let save = async |shelf: &Shelf, name: &str, byte| {
+        shelf.create(name.into(), vec![Bytes::from(vec![byte; 1_500_000])]).await?;
+        shelf.sync(name.into()).await
+    };
+    let old = Shelf::take_over(read().await, 1).await.unwrap().unwrap();
+    save(&old, "1", b'a').await.unwrap();
+    let (first, second) = (read().await, read().await);
+    let new = Shelf::take_over(first, 2).await.unwrap().unwrap();
+    assert!(Shelf::take_over(second, 3).await.unwrap().is_none());
+    old.remove("1".into()).await.unwrap();
+    assert!(
+        save(&old, "2", b'b').await.unwrap_err().to_string().contains("taken the partition over")
+    );
+    save(&new, "2", b'c').await.unwrap();
+    let next = Shelf::take_over(read().await, 4).await.unwrap().unwrap();
+    assert_eq!(next.list().await.unwrap(), ["1", "2"]);
+    for (name, byte) in [("1", b'a'), ("2", b'c')] {
+        assert!(next.read(name.into()).await.unwrap() == vec![byte; 1_500_000]);
+    }
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn a_node_that_joins_gets_its_share_unless_its_topology_differs() {
+    let (nats, folder) = (Nats::with_streams().await, Folder::new());
+    let text = topology(&nats.url);
+    folder.write("t.toml", &text);
+    let mut first = node(&folder, &nats.url);
+    first.log_until(|log| log.matches("took partition").count() == 7);
+    let mut second = node(&folder, &nats.url);
+    second.log_until(|log| log.matches("took partition").count() == 3);
+    folder.write("t.toml", text.replace("2h", "3h"));
+    let refused = node(&folder, &nats.url).finish();
+    assert!(
+        refused.status == 2 && refused.stderr.contains("a different topology"),
+        "{}",
+        refused.stderr
+    );
+    [first, second].into_iter().for_each(|node| _ = node.stop(0));
+    let mut changed = node(&folder, &nats.url);
+    changed.until_logged("took partition");
+    changed.stop(0);
+    folder.write("t.toml", text.replace("count = 3", "count = 4"));
+    assert!(node(&folder, &nats.url).finish().stderr.contains("is of the partitions"));
+}
+
+#[test]
+fn a_topology_that_is_tied_to_one_machine_is_refused() {
+    let folder = Folder::new();
+    folder.chain_from("http", "listen = 0", &[], "path = '-'");
+    let refused = node(&folder, "nats://127.0.0.1:1").finish();
+    assert!(
+        refused.status == 2 && refused.stderr.matches("is tied to one machine").count() == 2,
+        "{}",
+        refused.stderr
+    );
+}
