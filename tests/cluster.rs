@@ -137,8 +137,17 @@ async fn a_node_that_joins_gets_its_share_unless_its_topology_differs() {
     folder.write("t.toml", &text);
     let mut first = node(&folder, &nats.url);
     first.log_until(|log| log.matches("took partition").count() == 7);
-    let mut second = node(&folder, &nats.url);
-    second.log_until(|log| log.matches("took partition").count() == 3);
+    let mut second = folder.spawn(&["run", "t.toml", "--cluster", &nats.url, "--listen", "0"]);
+    let (console, label) = (second.console(), format!(":{}", second.child().id()));
+    let is_own = |one: &&Value| {
+        one["is_here"] == true && one["node"].as_str().is_some_and(|node| node.ends_with(&label))
+    };
+    let is_shared = |all: &Vec<Value>| {
+        all.iter().all(|one| one["node"].is_string())
+            && (3..=4).contains(&all.iter().filter(is_own).count())
+    };
+    console.until("api/cluster", |all| is_shared(all.as_array().unwrap())).await;
+    assert!(console.get("metrics").await.1.contains("brisa_stage_keys{partition=\"counts-"));
     folder.write("t.toml", text.replace("2h", "3h"));
     let refused = node(&folder, &nats.url).finish();
     assert!(

@@ -119,7 +119,7 @@ impl Sink for Sender {
                 None => Ok(next),
             }
         };
-        let writes = Vec::from_iter(sent.iter().enumerate().map(|each| publish(each)));
+        let writes = Vec::from_iter(sent.iter().enumerate().map(publish));
         *sent = futures_util::future::try_join_all(writes).await?;
         Ok(())
     }

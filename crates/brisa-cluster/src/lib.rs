@@ -3,6 +3,7 @@
 //! Each partition has a **head**: one message that names its owner and its checkpoint's files, and is only ever replaced
 //! by compare-and-set. That alone keeps two nodes from both committing. Heartbeats only say when to try.
 
+mod charter;
 mod exchange;
 mod head;
 mod membership;
@@ -17,6 +18,10 @@ pub use head::Lease;
 pub use names::Names;
 pub use node::Node;
 pub use shelf::Shelf;
+
+fn unreachable(error: impl ToString) -> brisa_runtime::MasterError {
+    brisa_runtime::MasterError::Storage(error.to_string())
+}
 
 /// Tries until the servers are there. It logs why not, now and then.
 async fn persist<T, F>(attempt: impl Fn() -> F) -> Result<T, brisa_nats::Error>

@@ -11,6 +11,8 @@ const SILENCE: Duration = Duration::from_secs(2);
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Heartbeat {
     pub node: u64,
+    /// What people know it by.
+    pub label: String,
     pub fingerprint: u32,
     /// The partitions that it runs, each with its epoch. `None` once it is leaving.
     pub held: Option<Vec<(usize, u64)>>,
@@ -29,10 +31,13 @@ impl Members {
         self.0.values().any(|(heartbeat, _)| heartbeat.fingerprint != fingerprint)
     }
 
-    /// The newest epoch in which a node holds it.
-    pub fn epoch_of(&self, partition: usize) -> Option<u64> {
-        let held = self.0.values().flat_map(|(heartbeat, _)| heartbeat.held.iter().flatten());
-        held.filter(|(own, _)| *own == partition).map(|(_, epoch)| *epoch).max()
+    /// The newest epoch in which a node holds it, and that node's label.
+    pub fn owner_of(&self, partition: usize) -> Option<(u64, &str)> {
+        let owners = self.0.values().filter_map(|(heartbeat, _)| {
+            let (_, epoch) = heartbeat.held.as_ref()?.iter().find(|(own, _)| *own == partition)?;
+            Some((*epoch, &*heartbeat.label))
+        });
+        owners.max()
     }
 
     /// How many a node should hold of a segment's partitions, which are `partitions` among all. They are dealt round, so
@@ -51,13 +56,18 @@ mod tests {
     fn the_quotas_add_up_and_are_even() {
         let mut members = Members::default();
         [7, 3, 9].into_iter().for_each(|node| {
-            members.hear(Heartbeat { node, fingerprint: 0, held: Some(Vec::new()) })
+            members.hear(Heartbeat {
+                node,
+                label: String::new(),
+                fingerprint: 0,
+                held: Some(Vec::new()),
+            })
         });
         let quotas = |members: &Members| {
             [3, 7, 9].map(|node| [0..1, 1..5].map(|segment| members.quota(node, segment)))
         };
         assert_eq!(quotas(&members), [[1, 1], [0, 2], [0, 1]]);
-        members.hear(Heartbeat { node: 7, fingerprint: 0, held: None });
+        members.hear(Heartbeat { node: 7, label: String::new(), fingerprint: 0, held: None });
         assert_eq!(quotas(&members), [[1, 2], [0, 0], [0, 2]]);
     }
 }

@@ -2,23 +2,25 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use brisa_nats::{Connection, Server, token};
-use brisa_runtime::{Checkpoints, Division, Master, MasterError, Partition, Registry, Settings};
+use brisa_runtime::{
+    Checkpoints, Division, Master, MasterError, Monitor, Partition, Placement, Registry, Settings,
+};
 use brisa_topology::Topology;
 use futures_util::{FutureExt, Stream, StreamExt};
-use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 
+use crate::charter::Charter;
 use crate::exchange::Streams;
 use crate::head::Lease;
 use crate::membership::{Heartbeat, Members};
 use crate::names::Names;
-use crate::persist;
 use crate::shelf::Shelf;
+use crate::{persist, unreachable};
 
 const BEAT_EVERY: Duration = Duration::from_millis(250);
 /// A node listens for so many beats before it acts on what it has heard.
@@ -29,6 +31,8 @@ const LEASE: Duration = Duration::from_secs(4);
 /// A member of a cluster, before it has joined.
 pub struct Node {
     id: u64,
+    label: String,
+    placements: watch::Sender<Vec<Placement>>,
     names: Names,
     server: Server,
     registry: Registry,
@@ -37,23 +41,18 @@ pub struct Node {
     settings: Settings,
 }
 
-/// What the cluster runs.
-#[derive(PartialEq, Serialize, Deserialize)]
-struct Charter {
-    fingerprint: u32,
-    /// What saved state lies by: the partitions' names, and the edges between them.
-    layout: (Vec<String>, Vec<String>),
-}
-
 struct Holding {
     shelf: Arc<Shelf>,
     stop: watch::Sender<bool>,
+    /// Set once it has been restored.
+    monitor: Arc<OnceLock<Monitor>>,
 }
 
 /// A node that has joined.
 struct Member {
     node: Arc<Node>,
     connection: Connection,
+    charter: Charter,
     /// Each partition's name, and its segment with the partitions of that.
     partitions: Vec<(String, usize, Range<usize>)>,
     members: Members,
@@ -63,14 +62,13 @@ struct Member {
     watched: HashMap<usize, (u64, Instant)>,
 }
 
-fn unreachable(error: impl ToString) -> MasterError {
-    MasterError::Storage(error.to_string())
-}
-
 impl Node {
+    /// `name` is the cluster's, and `label` what people know this node by.
+    ///
     /// It is refused if the topology cannot run on a cluster. Of `settings`, those about checkpoints' place are not used.
     pub fn new(
         name: &str,
+        label: String,
         server: Server,
         registry: Registry,
         topology: Topology,
@@ -79,6 +77,8 @@ impl Node {
         let division = registry.divide(&topology)?;
         Ok(Self {
             id: fastrand::u64(..),
+            label,
+            placements: watch::Sender::default(),
             names: Names::new(name),
             server,
             registry,
@@ -86,6 +86,11 @@ impl Node {
             division,
             settings,
         })
+    }
+
+    /// Who has each partition, kept current while it runs.
+    pub fn placements(&self) -> watch::Receiver<Vec<Placement>> {
+        self.placements.subscribe()
     }
 
     /// Runs until `stop` is set or a partition fails, and then hands its partitions over.
@@ -117,11 +122,16 @@ impl Node {
                 )
             }));
         }
+        let charter = Charter::new(
+            &self.division,
+            partitions.iter().map(|(name, ..)| name.clone()).collect(),
+        );
         let (members, held, running, watched) = Default::default();
         let mut member = Member {
             node: Arc::new(self),
             connection,
             partitions,
+            charter,
             members,
             held,
             running,
@@ -129,7 +139,8 @@ impl Node {
         };
         tokio::time::sleep(BEAT_EVERY * BEATS_TO_LISTEN).await;
         member.hear(&mut heartbeats);
-        member.sign_charter().await?;
+        let has_stranger = member.members.has_stranger(member.node.division.fingerprint);
+        member.charter.sign(&member.connection, &member.node.names.state(), has_stranger).await?;
         Ok((member, heartbeats))
     }
 
@@ -137,6 +148,7 @@ impl Node {
         self: Arc<Self>,
         partition: Partition,
         shelf: Arc<Shelf>,
+        monitor: Arc<OnceLock<Monitor>>,
         mut stop: watch::Receiver<bool>,
     ) -> Result<(), MasterError> {
         let settings = Settings {
@@ -150,6 +162,7 @@ impl Node {
             master.load(self.topology.clone()).map(|()| master)
         };
         let master = tokio::task::spawn_blocking(load).await.map_err(unreachable)??;
+        let _ = monitor.set(master.monitor()?);
         tokio::select! {
             () = master.ended() => {}
             _ = stop.wait_for(|stop| *stop) => {}
@@ -173,63 +186,21 @@ impl Member {
         let held = is_staying.then(|| {
             self.held.iter().map(|(partition, holding)| (*partition, holding.shelf.epoch)).collect()
         });
-        let heartbeat =
-            Heartbeat { node: self.node.id, fingerprint: self.node.division.fingerprint, held };
+        let heartbeat = Heartbeat {
+            node: self.node.id,
+            label: self.node.label.clone(),
+            fingerprint: self.node.division.fingerprint,
+            held,
+        };
         let payload = rmp_serde::to_vec_named(&heartbeat).expect("it is plain data");
         self.members.hear(heartbeat);
+        let placements = self.partitions.iter().enumerate().map(|(index, (name, ..))| Placement {
+            partition: name.clone(),
+            node: self.members.owner_of(index).map(|(_, label)| label.to_owned()),
+            monitor: self.held.get(&index).and_then(|holding| holding.monitor.get().cloned()),
+        });
+        self.node.placements.send_replace(placements.collect());
         self.connection.announce(&self.node.names.heartbeats(), payload.into()).await.is_ok()
-    }
-
-    fn charter(&self) -> Charter {
-        let (division, names) =
-            (&self.node.division, self.partitions.iter().map(|(name, ..)| name.clone()));
-        let mut layout = (
-            Vec::from_iter(names),
-            Vec::from_iter(division.cuts.iter().map(|cut| cut.name.clone())),
-        );
-        layout.0.sort();
-        layout.1.sort();
-        Charter { fingerprint: division.fingerprint, layout }
-    }
-
-    async fn read_charter(&self) -> Result<(u64, Option<Charter>), MasterError> {
-        let place = self.node.names.state();
-        let subject = place.subject("topology");
-        let kept = persist(|| self.connection.fetch_last(&place.stream, &subject))
-            .await
-            .map_err(unreachable)?;
-        let charter = kept
-            .as_ref()
-            .map(|kept| rmp_serde::from_slice(&kept.payload))
-            .transpose()
-            .map_err(unreachable)?;
-        Ok((kept.map_or(0, |kept| kept.sequence), charter))
-    }
-
-    /// The topology can change only while no node runs the old one, and only if its partitions stay.
-    async fn sign_charter(&self) -> Result<(), MasterError> {
-        let (own, place) = (self.charter(), self.node.names.state());
-        let (subject, payload) = (
-            place.subject("topology"),
-            bytes::Bytes::from(rmp_serde::to_vec_named(&own).expect("it is plain data")),
-        );
-        loop {
-            match self.read_charter().await? {
-                (_, Some(charter)) if charter == own => return Ok(()),
-                _ if self.members.has_stranger(own.fingerprint) => return Err(different_topology()),
-                (_, Some(Charter { layout, .. })) if layout != own.layout => {
-                    return Err(MasterError::Declined(format!(
-                        "the state in stream `{}` is of the partitions {:?} and the edges {:?}, and this topology has {:?} and {:?}\n  help: undo that; or start over, under another file name",
-                        place.stream, layout.0, layout.1, own.layout.0, own.layout.1
-                    )));
-                }
-                (sequence, _) => {
-                    _ = persist(|| self.connection.store(&subject, payload.clone(), Some(sequence)))
-                        .await
-                        .map_err(unreachable)?
-                }
-            }
-        }
     }
 
     async fn serve(
@@ -249,9 +220,7 @@ impl Member {
                 self.note_end(ended.map_err(unreachable)?)?;
             }
             if self.members.has_stranger(self.node.division.fingerprint) {
-                if self.read_charter().await?.1 != Some(self.charter()) {
-                    return Err(different_topology());
-                }
+                self.charter.confirm(&self.connection, &self.node.names.state()).await?;
             } else if listened > 1 {
                 // Heartbeats must go on while the streams have no leader. A claim that is cut short only costs a lease.
                 let _ = tokio::time::timeout(BEAT_EVERY * 2, self.balance()).await;
@@ -283,10 +252,12 @@ impl Member {
                 .range(segment.clone())
                 .filter(|(_, holding)| !*holding.stop.borrow())
                 .count();
-            let (quota, newest) =
-                (self.members.quota(self.node.id, segment), self.members.epoch_of(partition));
+            let (quota, newest) = (
+                self.members.quota(self.node.id, segment),
+                self.members.owner_of(partition).map(|(epoch, _)| epoch),
+            );
             match self.held.get(&partition) {
-                Some(Holding { shelf, stop }) if newest > Some(shelf.epoch) => {
+                Some(Holding { shelf, stop, .. }) if newest > Some(shelf.epoch) => {
                     shelf.fence();
                     stop.send_replace(true);
                 }
@@ -318,13 +289,15 @@ impl Member {
             index: partition - all.start,
         };
         let (shelf, (stop, stopped)) = (Arc::new(shelf), watch::channel(false));
+        let monitor = Arc::<OnceLock<_>>::default();
         let running = self.node.clone().run_partition(
             Partition { segment, exchange: Arc::new(exchange) },
             shelf.clone(),
+            monitor.clone(),
             stopped,
         );
         self.running.spawn(running.map(move |outcome| (partition, outcome)));
-        self.held.insert(partition, Holding { shelf, stop });
+        self.held.insert(partition, Holding { shelf, stop, monitor });
     }
 
     async fn leave(mut self) -> Result<(), MasterError> {
@@ -337,8 +310,4 @@ impl Member {
         }
         outcome
     }
-}
-
-fn different_topology() -> MasterError {
-    MasterError::Declined("the cluster's other nodes run a different topology, or have other values for its variables\n  help: stop them all, and then start the new one".to_owned())
 }

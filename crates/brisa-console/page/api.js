@@ -12,8 +12,12 @@ export const token = {
   set: text => sessionStorage.setItem('token', text),
 };
 
+// On a cluster, the partition that the page shows.
+export const scope = {};
+
 export async function request(path, query = {}, signal = AbortSignal.timeout(15000)) {
   const headers = token.get() ? { Authorization: `Bearer ${token.get()}` } : {};
+  if (scope.partition) query = { ...query, partition: scope.partition };
   const address = `api/${path.map(encodeURIComponent).join('/')}?${new URLSearchParams(query)}`;
   const response = await fetch(address, { headers, signal });
   if (!response.ok) throw new Refused(response.status, (await response.json()).error);

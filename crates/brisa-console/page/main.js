@@ -1,6 +1,7 @@
 // Polls the run, and keeps what is selected in the address, so that a link leads to the same view.
 
 import { Refused, get, token } from './api.js';
+import { drawCluster } from './cluster.js';
 import { byId } from './dom.js';
 import { brief, duration, total } from './format.js';
 import { drawGraph, reveal } from './graph.js';
@@ -77,7 +78,7 @@ function askForToken(isAsked) {
   const wasAsked = !byId('login').hidden;
   byId('login').hidden = !isAsked;
   byId('refused').hidden = !token.get();
-  document.querySelector('main').hidden = isAsked;
+  if (isAsked) document.querySelector('main').hidden = true;
   if (isAsked && !wasAsked) byId('token').focus();
 }
 
@@ -93,8 +94,11 @@ function report(error) {
 
 async function refresh() {
   try {
-    topology = await get(['topology']);
+    const hasRun = await drawCluster(selection().partition, partition => select({ partition }));
     askForToken(false);
+    document.querySelector('main').hidden = !hasRun;
+    if (!hasRun) return setPhase('standing by');
+    topology = await get(['topology']);
     setPhase(topology.phase);
     // A worker that is in a long call holds up its state, and nothing else.
     await Promise.all([Promise.race([draw(), pause()]), drawLetters(total(topology.stages, 'dead_letters'))]);

@@ -1,6 +1,6 @@
 // Samples of a stage's items, as they come.
 
-import { request } from './api.js';
+import { request, scope } from './api.js';
 import { byId, html, show } from './dom.js';
 
 const MOST_LINES = 200;
@@ -35,13 +35,14 @@ async function follow(name, signal) {
 
 // With no stage, it stops.
 export function tap(stage) {
-  if (tapped?.name === stage?.name && !tapped?.hasEnded) return;
-  if (tapped?.name !== stage?.name) show(byId('samples'));
+  const id = stage && JSON.stringify([scope.partition, stage.name]);
+  if (tapped?.id == id && !tapped?.hasEnded) return;
+  if (tapped?.id != id) show(byId('samples'));
   tapped?.controller.abort();
-  tapped = stage && { name: stage.name, controller: new AbortController() };
+  tapped = stage && { id, controller: new AbortController() };
   if (!stage) return;
   byId('tap-note').textContent = `A sample of what it ${stage.kind === 'sink' ? 'takes' : 'emits'}, newest first`;
   const own = tapped;
   const ended = () => { own.hasEnded = true; };
-  follow(own.name, own.controller.signal).then(ended, ended);
+  follow(stage.name, own.controller.signal).then(ended, ended);
 }

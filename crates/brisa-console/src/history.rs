@@ -1,14 +1,13 @@
 //! The last snapshots, from which rates follow.
 
 use std::collections::{HashMap, VecDeque};
-use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brisa_runtime::{Monitor, Snapshot, StageSnapshot, WorkerSnapshot};
+use brisa_runtime::{Snapshot, StageSnapshot, WorkerSnapshot};
 use parking_lot::Mutex;
 
-const EVERY: Duration = Duration::from_secs(1);
+pub(crate) const EVERY: Duration = Duration::from_secs(1);
 /// Rates are taken over so many seconds.
 const SMOOTHED_OVER: usize = 3;
 const TREND_LENGTH: usize = 60;
@@ -63,14 +62,7 @@ impl Rates {
 }
 
 impl History {
-    pub async fn follow(&self, monitor: &Monitor) -> Infallible {
-        loop {
-            self.add(monitor.snapshot());
-            tokio::time::sleep(EVERY).await;
-        }
-    }
-
-    fn add(&self, now: Snapshot) {
+    pub fn add(&self, now: Snapshot) {
         let (mut snapshots, mut trends) = (self.snapshots.lock(), self.trends.lock());
         let mut earlier = std::mem::take(&mut *trends);
         for (stage, rates) in now

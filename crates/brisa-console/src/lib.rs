@@ -8,6 +8,7 @@ mod metrics;
 mod page;
 mod routes;
 mod state;
+mod subjects;
 mod tap;
 mod topology;
 
@@ -18,10 +19,11 @@ use std::sync::Arc;
 
 pub use brisa_http::{Address, Token};
 use brisa_http::{Gate, Listener};
-use brisa_runtime::Monitor;
-use history::History;
+use brisa_runtime::{Monitor, Placement};
 use routes::Routes;
+use subjects::Subjects;
 pub use tap::{Sample, print_tap};
+use tokio::sync::watch;
 
 const MOST_CONNECTIONS: usize = 100;
 
@@ -49,11 +51,21 @@ impl Console {
 
     /// Serves until it is dropped. The page has `name` as its title.
     pub async fn serve(self, name: String, monitor: Monitor) -> Infallible {
+        let whole = Placement { monitor: Some(monitor), ..Placement::default() };
+        self.serve_node(name, watch::channel(vec![whole]).1).await
+    }
+
+    /// The same for a node of a cluster.
+    pub async fn serve_node(
+        self,
+        name: String,
+        placements: watch::Receiver<Vec<Placement>>,
+    ) -> Infallible {
         let routes =
-            Arc::new(Routes { name, gate: self.gate, history: History::default(), monitor });
+            Arc::new(Routes { name, gate: self.gate, subjects: Subjects::new(placements) });
         tokio::select! {
             biased;
-            never = routes.history.follow(&routes.monitor) => never,
+            never = routes.subjects.follow() => never,
             never = self.listener.serve(routes.clone(), MOST_CONNECTIONS) => never,
         }
     }

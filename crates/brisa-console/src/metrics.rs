@@ -1,4 +1,4 @@
-//! `/metrics`. The only label is a stage's name, so nothing of a record gets here.
+//! `/metrics`. The only labels are the names of a stage and a partition, so nothing of a record gets here.
 
 use brisa_runtime::{Snapshot, StageSnapshot, WorkerSnapshot};
 use prometheus::core::Collector;
@@ -6,6 +6,7 @@ use prometheus::{CounterVec, GaugeVec, Opts, Registry, TextEncoder};
 
 use crate::diagnosis::watermark;
 use crate::history::taken;
+use crate::subjects::Subject;
 
 type OfStage = fn(&StageSnapshot, &Snapshot) -> Option<f64>;
 type OfRun = fn(&Snapshot) -> Option<f64>;
@@ -70,23 +71,34 @@ const OF_THE_RUN: [(&str, &str, OfRun); 5] = [
     }),
 ];
 
-pub(crate) fn render(now: &Snapshot) -> prometheus::Result<String> {
+pub(crate) fn render(subjects: &[Subject]) -> prometheus::Result<String> {
     let registry = Registry::new();
-    for (name, help, read) in OF_STAGES {
-        let values =
-            now.stages.iter().filter_map(|stage| Some(([&*stage.report.name], read(stage, now)?)));
-        registry.register(family(
-            Opts::new(format!("brisa_stage_{name}"), help),
-            ["stage"],
-            values,
-        )?)?;
-    }
-    for (name, help, read) in OF_THE_RUN {
-        registry.register(family(
-            Opts::new(format!("brisa_{name}"), help),
-            [],
-            read(now).map(|value| ([], value)),
-        )?)?;
+    for Subject { partition, monitor } in subjects {
+        let now = monitor.snapshot();
+        let partition = Some(partition).filter(|name| !name.is_empty());
+        let options = |name: String, help| {
+            partition
+                .into_iter()
+                .fold(Opts::new(name, help), |options, name| options.const_label("partition", name))
+        };
+        for (name, help, read) in OF_STAGES {
+            let values = now
+                .stages
+                .iter()
+                .filter_map(|stage| Some(([&*stage.report.name], read(stage, &now)?)));
+            registry.register(family(
+                options(format!("brisa_stage_{name}"), help),
+                ["stage"],
+                values,
+            )?)?;
+        }
+        for (name, help, read) in OF_THE_RUN {
+            registry.register(family(
+                options(format!("brisa_{name}"), help),
+                [],
+                read(&now).map(|value| ([], value)),
+            )?)?;
+        }
     }
     TextEncoder::new().encode_to_string(&registry.gather())
 }

@@ -17,6 +17,7 @@ const FILES: &[(&str, &str)] = &files![
     "style.css",
     "api.js",
     "chart.js",
+    "cluster.js",
     "dom.js",
     "format.js",
     "graph.js",

@@ -15,15 +15,14 @@ use percent_encoding::percent_decode_str;
 use serde_json::json;
 use serde_json::value::RawValue;
 
-use crate::history::History;
+use crate::subjects::Subjects;
 use crate::topology::phase_name;
 use crate::{metrics, page, state, tap, topology};
 
 pub(crate) struct Routes {
     pub name: String,
     pub gate: Gate,
-    pub monitor: Monitor,
-    pub history: History,
+    pub subjects: Subjects,
 }
 
 pub(crate) struct Query<'a>(HashMap<Cow<'a, str>, Cow<'a, str>>);
@@ -81,8 +80,18 @@ impl Handler for Routes {
 }
 
 impl Routes {
+    /// A node's partitions stop whenever they are handed over, which is no ill health.
+    fn health(&self) -> Result<Reply, Refusal> {
+        let whole = self.subjects.named(Some(String::new()));
+        match whole.map_or(Phase::Running, |whole| whole.monitor.snapshot().phase) {
+            phase @ (Phase::Running | Phase::Replaying) => {
+                Ok(json(json!({ "phase": phase_name(phase) })))
+            }
+            phase => Err(Refusal::busy(format_args!("the run's phase is `{}`", phase_name(phase)))),
+        }
+    }
+
     async fn data(&self, head: &Parts) -> Result<Reply, Refusal> {
-        let monitor = &self.monitor;
         let query = Query(
             form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).collect(),
         );
@@ -96,32 +105,34 @@ impl Routes {
         let parts: Vec<_> = parts
             .collect::<Result<_, _>>()
             .map_err(|_| Refusal::bad("the path is not valid UTF-8"))?;
+        let subject = || self.subjects.named(query.get("partition")?);
         match Vec::from_iter(parts.iter().map(|part| &**part))[..] {
-            ["health"] => match monitor.snapshot().phase {
-                phase @ (Phase::Running | Phase::Replaying) => {
-                    Ok(json(json!({ "phase": phase_name(phase) })))
-                }
-                phase => {
-                    Err(Refusal::busy(format_args!("the run's phase is `{}`", phase_name(phase))))
-                }
-            },
+            ["health"] => self.health(),
             ["metrics"] => {
-                let text = metrics::render(&monitor.snapshot()).map_err(internal)?;
+                let text = metrics::render(&self.subjects.here()).map_err(internal)?;
                 Ok(reply("text/plain; version=0.0.4; charset=utf-8", text))
             }
+            ["api", "cluster"] => Ok(json(self.subjects.describe())),
             ["api", "topology"] => {
-                Ok(json(topology::describe(&self.name, &monitor.snapshot(), &self.history)))
+                let subject = subject()?;
+                Ok(json(topology::describe(
+                    &self.name,
+                    &subject.monitor.snapshot(),
+                    &self.subjects.history(&subject),
+                )))
             }
-            ["api", "dead-letters"] => dead_letters(monitor).map(json).map_err(internal),
-            ["api", "tap", stage] => tap::stream(monitor, stage, &query),
-            ["api", "state", stage, key] => state::of_key(monitor, stage, key).await,
+            ["api", "dead-letters"] => {
+                dead_letters(&subject()?.monitor).map(json).map_err(internal)
+            }
+            ["api", "tap", stage] => tap::stream(&subject()?.monitor, stage, &query),
+            ["api", "state", stage, key] => state::of_key(&subject()?.monitor, stage, key).await,
             ["api", "state", stage] => match query.get::<String>("key")? {
-                Some(key) => state::of_key(monitor, stage, &key).await,
-                None => state::keys(monitor, stage, &query).await,
+                Some(key) => state::of_key(&subject()?.monitor, stage, &key).await,
+                None => state::keys(&subject()?.monitor, stage, &query).await,
             },
             _ => Err(Refusal::new(
                 StatusCode::NOT_FOUND,
-                "there are /, /health, /metrics, /api/topology, /api/dead-letters, /api/tap/STAGE, /api/state/STAGE and /api/state/STAGE/KEY",
+                "there are /, /health, /metrics, /api/topology, /api/cluster, /api/dead-letters, /api/tap/STAGE, /api/state/STAGE and /api/state/STAGE/KEY",
             )),
         }
     }

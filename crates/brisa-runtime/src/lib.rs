@@ -33,7 +33,7 @@ pub use embed::{Checkpoints, Closed, Embedding, Master, MasterError, Receiver, S
 pub use monitor::{
     KeyPage, Monitor, Phase, Snapshot, StageSnapshot, Tap, TargetSnapshot, WorkerSnapshot,
 };
-pub use partition::{Cut, Division, Exchange, Packet, Partition, Segment};
+pub use partition::{Cut, Division, Exchange, Packet, Partition, Placement, Segment};
 pub use report::{CheckpointReport, Outcome, Report, StageReport};
 pub use test_kit::TestKit;
 

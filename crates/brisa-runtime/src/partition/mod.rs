@@ -17,6 +17,7 @@ pub use segments::{Cut, Division, Segment};
 
 use crate::api::Time;
 use crate::define::Definition;
+use crate::monitor::Monitor;
 
 /// Items on their way to another partition, or only a watermark.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -58,4 +59,15 @@ impl std::fmt::Debug for Partition {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "a partition of segment {}", self.segment)
     }
+}
+
+/// Where a partition runs, as one node sees it.
+#[derive(Clone, Default)]
+pub struct Placement {
+    /// The partition's name.
+    pub partition: String,
+    /// That of the node which has it, if one does.
+    pub node: Option<String>,
+    /// Set if it runs on this one.
+    pub monitor: Option<Monitor>,
 }

@@ -8,6 +8,7 @@ use brisa_runtime::{MasterError, Registry, Settings};
 use brisa_topology::Topology;
 use tokio::sync::watch;
 
+use super::console::Listen;
 use super::signals::{Signal, Signals};
 use super::{Status, terminal};
 
@@ -16,11 +17,19 @@ use super::{Status, terminal};
 pub(super) struct Options {
     /// Share the topology with all nodes that run a file of the same name through these NATS servers
     #[arg(long, value_name = "URL", conflicts_with_all = ["state", "no_state", "fresh", "discard", "dead_letters"])]
-    #[cfg_attr(feature = "console", arg(conflicts_with = "listen"))]
     cluster: Option<String>,
     /// A .creds file for those servers
     #[arg(long, value_name = "FILE", requires = "cluster")]
     cluster_credentials: Option<PathBuf>,
+}
+
+/// The machine's name, and the process's id.
+fn label() -> String {
+    #[cfg(unix)]
+    let machine = rustix::system::uname().nodename().to_string_lossy().into_owned();
+    #[cfg(not(unix))]
+    let machine = std::env::var("COMPUTERNAME").unwrap_or_default();
+    format!("{machine}:{}", std::process::id())
 }
 
 impl Options {
@@ -44,13 +53,18 @@ impl Options {
         });
         let name = file.file_stem().unwrap_or_default().to_string_lossy();
         Some(server.and_then(|server| {
-            Node::new(&name, server, registry.clone(), topology.clone(), settings)
+            Node::new(&name, label(), server, registry.clone(), topology.clone(), settings)
         }))
     }
 }
 
-pub(super) async fn supervise(node: Node) -> io::Result<Result<(), MasterError>> {
+pub(super) async fn supervise(
+    node: Node,
+    file: &Path,
+    console: &Listen,
+) -> io::Result<Result<(), MasterError>> {
     let (mut signals, (stop, stopped)) = (Signals::listen()?, watch::channel(false));
+    let console = console.bind()?.serve(file, node.placements());
     let watch = async {
         loop {
             match signals.next().await {
@@ -67,5 +81,6 @@ pub(super) async fn supervise(node: Node) -> io::Result<Result<(), MasterError>>
     tokio::select! {
         outcome = node.run(stopped) => Ok(outcome),
         never = watch => never,
+        never = console => match never {},
     }
 }

@@ -6,7 +6,8 @@ use std::num::NonZeroUsize;
 use std::path::Path;
 
 use brisa_console::{Address, Console, Sample, print_tap};
-use brisa_runtime::Master;
+use brisa_runtime::Placement;
+use tokio::sync::watch;
 
 use super::{Refusal, Status, terminal};
 
@@ -46,13 +47,18 @@ impl Listen {
 }
 
 impl Bound {
-    pub async fn serve(self, file: &Path, master: &Master) -> Infallible {
-        let (Some(console), Ok(monitor)) = (self.0, master.monitor()) else {
-            return std::future::pending().await;
-        };
+    pub async fn serve(
+        self,
+        file: &Path,
+        placements: watch::Receiver<Vec<Placement>>,
+    ) -> Infallible {
+        let Some(console) = self.0 else { return std::future::pending().await };
         tracing::info!(target: "listening", "the console is at http://{}/", console.address());
         console
-            .serve(file.file_name().unwrap_or_default().to_string_lossy().into_owned(), monitor)
+            .serve_node(
+                file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+                placements,
+            )
             .await
     }
 }

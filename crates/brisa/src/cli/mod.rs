@@ -2,7 +2,7 @@
 
 #[cfg(feature = "nats")]
 mod cluster;
-#[cfg(feature = "console")]
+#[cfg_attr(not(feature = "console"), path = "no_console.rs")]
 mod console;
 mod nio;
 mod run;

@@ -5,9 +5,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use brisa_runtime::{Checkpoints, Master, MasterError, Outcome, Registry, Report, Settings};
+use brisa_runtime::{
+    Checkpoints, Master, MasterError, Outcome, Placement, Registry, Report, Settings,
+};
 use brisa_topology::Topology;
-use tokio::sync::Notify;
+use tokio::sync::{Notify, watch};
 
 use super::signals::{Signal, Signals};
 use super::terminal::{self, Progress};
@@ -40,7 +42,6 @@ pub(super) struct Options {
     /// How many threads run the workers [default: one for each core]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=1024))]
     threads: Option<u16>,
-    #[cfg(feature = "console")]
     #[command(flatten)]
     console: super::console::Listen,
     #[cfg(feature = "nats")]
@@ -92,7 +93,13 @@ pub(super) fn run(registry: Registry, options: Options) -> Result<Status, Refusa
             Progress::new(true).install_logger();
             let outcome = node.map_or_else(
                 |refusal| Ok(Err(refusal)),
-                |node| runtime.block_on(super::cluster::supervise(node)),
+                |node| {
+                    runtime.block_on(super::cluster::supervise(
+                        node,
+                        &options.file,
+                        &options.console,
+                    ))
+                },
             )?;
             return Ok(outcome.map(|()| None));
         }
@@ -145,7 +152,6 @@ async fn supervise(
     let progress = Progress::new(io::stdout().is_terminal() && prints());
     progress.install_logger();
     let mut signals = Signals::listen()?;
-    #[cfg(feature = "console")]
     let console = options.console.bind()?;
     let mut master = Master::start_with(registry, options.settings())?;
     if let Err(refusal) = master.load(topology) {
@@ -194,10 +200,8 @@ async fn supervise(
             }
         }
     };
-    #[cfg(feature = "console")]
-    let console = console.serve(&options.file, &master);
-    #[cfg(not(feature = "console"))]
-    let console = std::future::pending::<std::convert::Infallible>();
+    let whole = Placement { monitor: master.monitor().ok(), ..Placement::default() };
+    let console = console.serve(&options.file, watch::channel(vec![whole]).1);
     tokio::select! {
         biased;
         () = watch => {}
