@@ -103,6 +103,28 @@ async fn through_kills_pauses_and_an_outage_nodes_give_the_rows_of_one_machine()
 
 #[tokio::test]
 #[ignore = "needs nats-server"]
+async fn nodes_outlast_the_server_that_leads_their_state() {
+    let (want, mut servers, folder) = (on_one_machine(4000).await, Nats::three(), Folder::new());
+    servers[0].add_streams(json!({ "num_replicas": 3 })).await;
+    let urls = servers.each_ref().map(|nats| &*nats.url).join(",");
+    folder.write("t.toml", topology(&urls));
+    let [doomed, nodes @ ..] = [(); 3].map(|()| node(&folder, &urls));
+    servers[0].publish("in.a", events(0..3000)).await;
+    servers[0].output(1).await;
+    let victim = Nats::leader_of("BRISA-t-state", &servers).await;
+    servers[victim].kill();
+    drop(doomed);
+    let other = &servers[(victim + 1) % 3];
+    // One alone waits out the election, which could reorder several.
+    other.publish("in.a", events(3000..3001)).await;
+    other.publish("in.a", events(3001..4000).chain(closing())).await;
+    other.output(want.len()).await;
+    nodes.into_iter().for_each(|node| _ = node.stop(0));
+    assert!(texts(other.output(0).await) == want);
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
 async fn an_owner_that_has_been_taken_over_commits_nothing() {
     let (nats, names) = (Nats::with_streams().await, Names::new("fence"));
     let connection = nats.connect().await;

@@ -11,6 +11,7 @@ mod console;
 mod diagnostics;
 mod embedding;
 mod event_time;
+mod example_scripts;
 mod example_topologies;
 mod faults;
 mod files;

@@ -133,11 +133,7 @@ async fn of_three_servers_one_can_be_killed() {
     );
     let run = folder.start("1h");
     servers[0].publish("in.a", numbered(0..5000)).await;
-    let leader = servers[0].call("STREAM.INFO.IN", json!({})).await["cluster"]["leader"]
-        .as_str()
-        .unwrap()
-        .to_owned();
-    let victim = servers.iter().position(|nats| nats.url.ends_with(&leader[1..])).unwrap();
+    let victim = Nats::leader_of("IN", &servers).await;
     servers[victim].kill();
     let other = &servers[(victim + 1) % 3];
     other.publish("in.a", numbered(5000..6000)).await;

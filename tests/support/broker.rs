@@ -68,6 +68,13 @@ impl Nats {
         })
     }
 
+    /// Its place among `servers`.
+    pub async fn leader_of(stream: &str, servers: &[Self]) -> usize {
+        let info = servers[0].call(&format!("STREAM.INFO.{stream}"), json!({})).await;
+        let leads = |nats: &Self| info["cluster"]["leader"] == format!("n{}", nats.port);
+        servers.iter().position(leads).unwrap()
+    }
+
     pub fn start(&mut self) {
         let mut command = Command::new("nats-server");
         command
