@@ -44,6 +44,7 @@ pub fn run(options: &Options) -> io::Result<Results> {
         Workload::HttpAnswer => service::answers(options, items(400_000)),
         Workload::Nats => service::relay(options, items(1_000_000)),
         Workload::Sites => service::sites(options, items(1_000_000)),
+        Workload::Cluster => service::scaling(options, items(40_000)),
         Workload::Filter => files::filter(options)?,
         Workload::Convert => files::convert(options)?,
         Workload::NioMoments => files::moments(options)?,

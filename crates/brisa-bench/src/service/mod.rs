@@ -1,5 +1,6 @@
 //! The workloads on a live service. It is a process of its own, and this one is its load.
 
+mod cluster;
 mod load;
 mod nats;
 mod servers;
@@ -9,6 +10,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ahash::AHashMap;
+pub use cluster::scaling;
 use load::{Protocol, post};
 pub use nats::{relay, sites};
 use servers::Server;

@@ -18,7 +18,7 @@ use crate::{Options, input};
 
 const IN_FLIGHT: usize = 4096;
 
-fn record(key: &u32) -> String {
+pub(super) fn record(key: &u32) -> String {
     format!(r#"{{"user":"user-{key}","cost":1}}"#)
 }
 
@@ -36,7 +36,11 @@ async fn stored(context: &Context, name: &str) -> stream::State {
 
 /// Pipelined and acknowledged, each with an id.
 #[expect(clippy::async_yields_async, reason = "the acks are awaited later, many at a time")]
-async fn publish(context: &Context, subject: &'static str, payloads: impl Stream<Item = Bytes>) {
+pub(super) async fn publish(
+    context: &Context,
+    subject: &'static str,
+    payloads: impl Stream<Item = Bytes>,
+) {
     let acks = payloads.enumerate().then(async |(index, payload)| {
         let message = PublishMessage::build().payload(payload).message_id(index.to_string());
         context.send_publish(subject, message).await.expect("it is connected").into_future()
@@ -58,6 +62,26 @@ async fn read(context: &Context, name: &str, count: usize) -> impl Stream<Item =
     messages.take(count).map(|message| message.expect("it is delivered").message.payload)
 }
 
+/// Makes the streams `in` and `out`.
+pub(super) async fn with_streams(server: &Server) -> Context {
+    let context = connect(server).await;
+    for name in ["in", "out"] {
+        let config = stream::Config { name: name.into(), ..Default::default() };
+        context.create_stream(config).await.expect("it is made");
+    }
+    context
+}
+
+pub(super) async fn await_output(context: &Context, count: usize) {
+    while stored(context, "out").await.messages < count as u64 {
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}
+
+pub(super) async fn read_output(context: &Context) -> Vec<Bytes> {
+    read(context, "out", stored(context, "out").await.messages as usize).await.collect().await
+}
+
 /// From one stream to another, beside a loop that does no more than that.
 pub fn relay(options: &Options, items: usize) -> Results {
     let keys = input::uniform(options.keys, items, options.seed);
@@ -69,13 +93,7 @@ pub fn relay(options: &Options, items: usize) -> Results {
         answer.timed_entrant(engine, "acknowledged", move || {
             let server = Server::nats();
             Runtime::new().expect("a runtime starts").block_on(async {
-                let context = connect(&server).await;
-                for name in ["in", "out"] {
-                    context
-                        .create_stream(stream::Config { name: name.into(), ..Default::default() })
-                        .await
-                        .expect("it is made");
-                }
+                let context = with_streams(&server).await;
                 publish(&context, "in", iter(keys).map(|key| record(key).into())).await;
                 let began = Instant::now();
                 match engine {
@@ -83,11 +101,7 @@ pub fn relay(options: &Options, items: usize) -> Results {
                     _ => relay_by_brisa(&context, server.port, items).await,
                 }
                 let taken = began.elapsed();
-                let payloads: Vec<_> =
-                    read(&context, "out", stored(&context, "out").await.messages as usize)
-                        .await
-                        .collect()
-                        .await;
+                let payloads = read_output(&context).await;
                 (taken, Digest::expected(payloads.into_iter().map(|payload| (payload, 1))))
             })
         })
@@ -102,9 +116,7 @@ async fn relay_by_brisa(context: &Context, port: u16, items: usize) {
              processing.out = {{ worker = 'nats', config = {{ url = '127.0.0.1:{port}', subject = 'out' }} }}"
         )
     });
-    while stored(context, "out").await.messages < items as u64 {
-        tokio::time::sleep(Duration::from_millis(20)).await;
-    }
+    await_output(context, items).await;
 }
 
 /// The bytes that one site's increments take to another, over those of the increments themselves.

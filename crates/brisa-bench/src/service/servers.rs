@@ -68,6 +68,16 @@ impl Server {
         Self::start(command, folder, port)
     }
 
+    /// A node of a cluster, pinned to one core.
+    pub fn node(topology: &str, url: &str, core: usize) -> Self {
+        let (folder, port) = (Scratch::new().expect("there is a temporary folder"), free_port());
+        std::fs::write(folder.path("t.toml"), topology).expect("the folder is ours");
+        let mut command = Command::new("taskset");
+        command.args(["-c", &core.to_string()]).arg(Scratch::program().get_program());
+        command.args(["run", "t.toml", "--cluster", url, "--listen", &port.to_string()]);
+        Self::start(command, folder, port)
+    }
+
     pub fn nats() -> Self {
         let (mut command, port) = (Command::new("nats-server"), free_port());
         command.env("PATH", std::env::var("PATH").unwrap_or_default() + ":/usr/sbin");
