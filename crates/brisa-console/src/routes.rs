@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashMap};
 use std::fmt::Display;
 use std::str::FromStr;
 
-use brisa_http::{Gate, Handler, JSON, Refusal, Reply, reply};
+use brisa_http::{Gate, Handler, JSON, Refusal, Reply, reply, wrong_method};
 use brisa_runtime::{MasterError, Monitor, Phase};
 use hyper::body::Incoming;
-use hyper::header::{ALLOW, CACHE_CONTROL, HeaderValue, WWW_AUTHENTICATE};
+use hyper::header::{CACHE_CONTROL, HeaderValue, WWW_AUTHENTICATE};
 use hyper::http::request::Parts;
 use hyper::{Method, StatusCode};
 use percent_encoding::percent_decode_str;
@@ -54,12 +54,7 @@ impl Handler for Routes {
         self.gate.check_host(&head.headers)?;
         let mut reply = match page::file(head.uri.path()) {
             _ if !matches!(head.method, Method::GET | Method::HEAD) => {
-                let mut reply = Reply::from(Refusal::new(
-                    StatusCode::METHOD_NOT_ALLOWED,
-                    "the console only reads",
-                ));
-                reply.headers_mut().insert(ALLOW, HeaderValue::from_static("GET, HEAD"));
-                reply
+                wrong_method("GET, HEAD", "the console only reads")
             }
             // The page's files hold nothing of the run, so a link may lead to it, and it can ask for the token.
             Some(mut file) => {

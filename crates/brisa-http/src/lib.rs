@@ -10,6 +10,6 @@ mod server;
 pub use address::Address;
 pub use client::{client, describe};
 pub use gate::{Gate, Token};
-pub use reply::{Body, JSON, JSON_LINES, Refusal, Reply, reply};
+pub use reply::{Body, JSON, JSON_LINES, Refusal, Reply, reply, wrong_method};
 pub use reqwest::{self, Url};
 pub use server::{Handler, Listener};

@@ -4,12 +4,12 @@ use std::io::Read;
 use std::sync::Arc;
 use std::time::Duration;
 
-use brisa_http::{Gate, Handler, JSON_LINES, Refusal, Reply, reply};
+use brisa_http::{Gate, Handler, JSON_LINES, Refusal, Reply, reply, wrong_method};
 use brisa_record::Record;
 use bytes::Bytes;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Incoming};
-use hyper::header::{ALLOW, CONTENT_ENCODING, HeaderValue};
+use hyper::header::CONTENT_ENCODING;
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, StatusCode};
 use parking_lot::RwLock;
@@ -153,12 +153,7 @@ impl Handler for Endpoint {
         if head.uri.path() != "/" {
             return Err(Refusal::new(StatusCode::NOT_FOUND, "records are POSTed to `/`"));
         } else if head.method != Method::POST {
-            let mut reply = Reply::from(Refusal::new(
-                StatusCode::METHOD_NOT_ALLOWED,
-                "records are POSTed here",
-            ));
-            reply.headers_mut().insert(ALLOW, HeaderValue::from_static("POST"));
-            return Ok(reply);
+            return Ok(wrong_method("POST", "records are POSTed here"));
         }
         let (key, mut memory) = (key_of(&head.headers)?, self.grant(OBJECT_BYTES)?);
         let too_slow = |_| {
