@@ -3,8 +3,8 @@
 //! A sender numbers its packets for each receiver, which takes only the next. So a repeat is dropped however late it comes,
 //! and no duplicate window matters.
 
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 
 use brisa_nats::{Bookmark, Connection, Event, Publication, Reader};
 use brisa_runtime::{
@@ -15,8 +15,7 @@ use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 
 use crate::names::{Names, Place};
-
-const PURGE_EVERY: Duration = Duration::from_secs(1);
+use crate::sweeper::Sweeper;
 
 /// Those of one partition.
 pub(crate) struct Streams {
@@ -53,12 +52,7 @@ impl Exchange for Streams {
 
     fn receiver(&self, cut: &Cut) -> Definition {
         let end = self.end(cut);
-        worker!(move || Receiver {
-            end: end.clone(),
-            reader: None,
-            in_hand: None,
-            purged_at: Instant::now()
-        })
+        worker!(move || Receiver { end: end.clone(), reader: None, in_hand: None })
     }
 
     fn dead_letters(&self) -> (Definition, String) {
@@ -130,7 +124,6 @@ struct Receiver {
     reader: Option<Reader>,
     /// It waits for its watermark to be sent.
     in_hand: Option<Envelope>,
-    purged_at: Instant,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -140,11 +133,11 @@ struct Position {
     senders: Vec<(u64, Time)>,
 }
 
-/// Where the last checkpoint is in the stream, and the one before it, which is kept too.
+/// Deletes the packets from before the last checkpoint but one, which is kept too.
 #[derive(Default)]
 struct Committed {
     last: AtomicU64,
-    earlier: AtomicU64,
+    sweeper: OnceLock<Sweeper>,
 }
 
 impl Generator for Receiver {
@@ -163,12 +156,9 @@ impl Generator for Receiver {
     ) -> Result<Flow> {
         let End { connection, place, index, cut } = &self.end;
         let subject = place.subject(index);
-        if self.purged_at.elapsed() >= PURGE_EVERY {
-            self.purged_at = Instant::now();
-            let done = out.place().lasting(Committed::default).earlier.load(Relaxed);
-            let _ = connection.purge(&place.stream, &subject, done).await;
-        }
         let reader = self.reader.get_or_insert_with(|| {
+            let sweeper = || Sweeper::start(connection, &place.stream, &subject);
+            out.place().lasting(Committed::default).sweeper.get_or_init(sweeper);
             Reader::new(connection.clone(), &place.stream, position.bookmark).of_subject(&subject)
         });
         if self.in_hand.is_none() {
@@ -216,7 +206,8 @@ impl Generator for Receiver {
     fn checkpoint(position: &Position, place: &brisa_runtime::Place, commit: &mut Commit) {
         let (committed, sequence) = (place.lasting(Committed::default), position.bookmark.sequence);
         commit.after(move || {
-            committed.earlier.store(committed.last.swap(sequence, Relaxed), Relaxed)
+            let earlier = committed.last.swap(sequence, Relaxed);
+            committed.sweeper.get().inspect(|sweeper| sweeper.keep(earlier, []));
         });
     }
 }

@@ -10,6 +10,7 @@ mod membership;
 mod names;
 mod node;
 mod shelf;
+mod sweeper;
 
 use std::time::Duration;
 

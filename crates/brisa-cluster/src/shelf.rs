@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::{Duration, Instant};
 use std::{fmt, io};
 
 use brisa_runtime::{Storage, Stored};
@@ -11,10 +10,10 @@ use tokio::sync::Mutex;
 
 use crate::head::{Head, Lease};
 use crate::persist;
+use crate::sweeper::Sweeper;
 
 /// The server gives a message back in base 64, which must fit its usual limit of 1 MiB too.
 const CHUNK_BYTES: usize = 512 << 10;
-const SWEEP_EVERY: Duration = Duration::from_secs(2);
 
 /// A sync counts only if nobody has taken the partition over. After one that does not, none does.
 pub struct Shelf {
@@ -23,15 +22,13 @@ pub struct Shelf {
     pub(crate) epoch: u64,
     is_fenced: AtomicBool,
     held: Mutex<Held>,
+    sweeper: Sweeper,
 }
 
 struct Held {
     lease: Lease,
     /// As the next sync will have them.
     files: BTreeMap<String, Vec<u64>>,
-    /// Messages of files that have been removed.
-    removed: Vec<u64>,
-    swept_at: Instant,
 }
 
 fn failure(error: impl fmt::Display) -> io::Error {
@@ -50,12 +47,12 @@ impl Shelf {
             name: format!("stream {}, partition {}", lease.place.stream, lease.partition),
             epoch: lease.sequence,
             is_fenced: AtomicBool::new(false),
-            held: Mutex::new(Held {
-                files: lease.head.files.clone(),
-                lease,
-                removed: Vec::new(),
-                swept_at: Instant::now(),
-            }),
+            sweeper: Sweeper::start(
+                &lease.connection,
+                &lease.place.stream,
+                &lease.place.subject(format_args!("*.{}", lease.partition)),
+            ),
+            held: Mutex::new(Held { files: lease.head.files.clone(), lease }),
         }))
     }
 
@@ -84,36 +81,8 @@ impl Shelf {
             self.fence();
             return Err(io::Error::other("another node has taken the partition over"));
         }
-        if held.swept_at.elapsed() >= SWEEP_EVERY {
-            held.swept_at = Instant::now();
-            tokio::spawn(held.sweep());
-        }
+        self.sweeper.keep(held.lease.sequence, held.files.values().flatten().copied());
         Ok(())
-    }
-}
-
-impl Held {
-    fn chunks(&self) -> String {
-        self.lease.place.subject(format_args!("file.{}", self.lease.partition))
-    }
-
-    /// Deletes what the head that has just been stored does not need. No later head can need that either.
-    fn sweep(&mut self) -> impl Future<Output = ()> + use<> {
-        let Lease { connection, place, partition, sequence, .. } = &self.lease;
-        let oldest = self.files.values().flatten().copied().min().unwrap_or(0);
-        let purges =
-            [(place.subject(format_args!("head.{partition}")), *sequence), (self.chunks(), oldest)];
-        let (connection, stream, removed) =
-            (connection.clone(), place.stream.clone(), std::mem::take(&mut self.removed));
-        // What a failure leaves goes with a later purge.
-        async move {
-            for (subject, before) in purges {
-                let _ = connection.purge(&stream, &subject, before).await;
-            }
-            for sequence in removed.into_iter().filter(|sequence| *sequence > oldest) {
-                let _ = connection.delete(&stream, sequence).await;
-            }
-        }
     }
 }
 
@@ -141,7 +110,8 @@ impl Storage for Shelf {
             if held.files.contains_key(&name) {
                 return Err(io::ErrorKind::AlreadyExists.into());
             }
-            let (subject, mut sequences) = (held.chunks(), Vec::new());
+            let subject = held.lease.place.subject(format_args!("file.{}", held.lease.partition));
+            let mut sequences = Vec::new();
             while !file.is_empty() {
                 let chunk = file.split_to(file.len().min(CHUNK_BYTES));
                 sequences.extend(
@@ -161,9 +131,13 @@ impl Storage for Shelf {
 
     fn remove(&self, name: String) -> Stored<'_> {
         Box::pin(async move {
-            let held = &mut *self.held.lock().await;
-            held.removed.extend(held.files.remove(&name).ok_or(io::ErrorKind::NotFound)?);
-            Ok(())
+            self.held
+                .lock()
+                .await
+                .files
+                .remove(&name)
+                .map(drop)
+                .ok_or(io::ErrorKind::NotFound.into())
         })
     }
 }

@@ -56,6 +56,7 @@ pub struct Reader {
     connection: Connection,
     stream: String,
     subject: Option<String>,
+    wants_bodies: bool,
     bookmark: Bookmark,
     consumer: Option<Consumer>,
     /// Each with the bookmark after it.
@@ -102,6 +103,7 @@ impl Reader {
             connection,
             stream: stream.to_owned(),
             subject: None,
+            wants_bodies: true,
             bookmark,
             consumer: None,
             ready: VecDeque::new(),
@@ -113,6 +115,13 @@ impl Reader {
     #[must_use]
     pub fn of_subject(mut self, subject: &str) -> Self {
         self.subject = Some(subject.to_owned());
+        self
+    }
+
+    /// Has the server leave each message's body out.
+    #[must_use]
+    pub fn without_bodies(mut self) -> Self {
+        self.wants_bodies = false;
         self
     }
 
@@ -272,6 +281,7 @@ impl Reader {
         };
         for (name, value) in [
             ("ack_policy", json!("none")),
+            ("headers_only", json!(!self.wants_bodies)),
             ("mem_storage", json!(true)),
             ("num_replicas", json!(1)),
             ("inactive_threshold", json!(ABANDONED.as_nanos())),

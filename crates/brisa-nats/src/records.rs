@@ -81,20 +81,6 @@ impl Connection {
         }))
     }
 
-    /// Deletes the messages of a subject that come before this number.
-    pub async fn purge(&self, stream: &str, subject: &str, before: u64) -> Result<(), Error> {
-        // The server takes these for "all".
-        if before <= 1 {
-            return Ok(());
-        }
-        self.call::<Value>(
-            &format!("STREAM.PURGE.{stream}"),
-            json!({ "filter": subject, "seq": before }),
-        )
-        .await
-        .map(drop)
-    }
-
     /// Deletes one message.
     pub async fn delete(&self, stream: &str, sequence: u64) -> Result<(), Error> {
         self.call::<Value>(
