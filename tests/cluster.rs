@@ -1,7 +1,6 @@
 //! Several nodes that share a topology, on real servers.
 #![cfg(unix)]
 
-use std::ops::Range;
 use std::time::Duration;
 
 use brisa::{Bytes, Storage};
@@ -25,10 +24,10 @@ fn topology(url: &str) -> String {
     )
 }
 
-fn events(numbers: Range<u64>) -> impl Iterator<Item = String> {
+fn events(numbers: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
     numbers.map(|n| {
         if n % 1000 == 999 {
-            "bad".into()
+            json!("bad").to_string()
         } else {
             json!({ "k": n % 23, "j": n % 5, "t": n * 7 }).to_string()
         }
@@ -48,63 +47,109 @@ fn texts(rows: Vec<Value>) -> Vec<String> {
     sorted(rows.iter().map(Value::to_string).collect())
 }
 
-async fn on_one_machine(count: u64) -> Vec<String> {
+/// `count` events and the closing ones, in the order that the stream `IN` has them.
+async fn on_one_machine(source: &Nats, count: u64) -> Vec<String> {
     let (nats, folder) = (Nats::with_streams().await, Folder::new());
     folder.write("t.toml", topology(&nats.url));
-    nats.publish("in.a", events(0..count).chain(closing())).await;
+    nats.publish("in.a", source.rows("IN", count as usize + 2).await.iter().map(Value::to_string))
+        .await;
     let run = folder.start("1h");
     nats.output((count - count / 1000 + 2 + (count * 7).div_ceil(3600)) as usize).await;
     run.stop(0);
     texts(nats.output(0).await)
 }
 
+#[derive(Clone, Copy, Debug)]
+#[cfg(target_os = "linux")]
+enum Fault {
+    StopNode,
+    KillNode,
+    PauseNode,
+    CutOffNode,
+    KillServer,
+    PauseServer,
+    CutOffServer,
+    KillAllServers,
+}
+
 #[tokio::test]
-#[ignore = "needs nats-server"]
-async fn through_kills_pauses_and_an_outage_nodes_give_the_rows_of_one_machine() {
+#[cfg(target_os = "linux")]
+#[ignore = "needs nats-server, and root for network namespaces"]
+async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine() {
+    use Fault::*;
     let seed = std::env::var("BRISA_SEED").map_or(7, |seed| seed.parse().unwrap());
-    let (mut random, mut nats, folder) =
-        (fastrand::Rng::with_seed(seed), Nats::with_streams().await, Folder::new());
-    let (want, url) = (on_one_machine(12_000).await, nats.url.clone());
-    folder.write("t.toml", topology(&url));
-    let mut nodes = Vec::from_iter((0..3).map(|_| node(&folder, &url)));
-    let mut faults = ["kill", "pause", "stop", "outage", "kill", "pause"];
+    let (mut random, mut network, folder) =
+        (fastrand::Rng::with_seed(seed), Network::new(), Folder::new());
+    let [server_hosts, node_hosts] = [(); 2].map(|()| [(); 3].map(|()| network.add_host()));
+    let mut servers = Nats::three(server_hosts.clone().map(Some));
+    servers[0]
+        .add_streams(json!({ "num_replicas": 3, "duplicate_window": 3_600_000_000_000u64 }))
+        .await;
+    let urls = servers.each_ref().map(|nats| &*nats.url).join(",");
+    folder.write("t.toml", topology(&urls));
+    let start =
+        |host| folder.spawn_on(host, &["run", "t.toml", "--cluster", &urls, "--threads", "1"]);
+    let mut nodes = node_hosts.each_ref().map(start);
+    let mut faults = [
+        StopNode,
+        KillNode,
+        PauseNode,
+        CutOffNode,
+        KillServer,
+        PauseServer,
+        CutOffServer,
+        KillAllServers,
+    ];
     random.shuffle(&mut faults);
     for (turn, fault) in (0..).zip(faults) {
-        nats.publish("in.a", events(turn * 2000..turn * 2000 + 1000)).await;
-        nats.output(turn as usize * 2000 + 1).await;
-        nats.publish("in.a", events(turn * 2000 + 1000..turn * 2000 + 2000)).await;
+        let [first, second, third] =
+            [0, 1, 2].map(|part| events(turn * 1500 + part * 500..).take(500));
+        servers[0].publish("in.a", first).await;
+        servers[0].output(turn as usize * 1500 + 1).await;
+        let (node, server) = (random.usize(..3), Nats::leader_of("BRISA-t-state", &servers).await);
+        servers[0].publish("in.a", second).await;
         tokio::time::sleep(Duration::from_millis(random.u64(..200))).await;
-        let mut victim = nodes.swap_remove(random.usize(..3));
+        eprintln!("seed {seed}: {fault:?}");
         match fault {
-            "kill" => drop(victim),
-            "stop" => _ = victim.stop(0),
-            "pause" => {
-                victim.signal("STOP");
-                nats.output(turn as usize * 2000 + 1990).await;
-                victim.signal("CONT");
-                nodes.push(victim);
-            }
-            _ => {
-                nats.kill();
+            StopNode => _ = std::mem::replace(&mut nodes[node], start(&node_hosts[node])).stop(0),
+            KillNode => nodes[node] = start(&node_hosts[node]),
+            PauseNode => nodes[node].signal("STOP"),
+            CutOffNode => node_hosts[node].cut_off(),
+            KillServer => servers[server].kill(),
+            PauseServer => servers[server].signal("STOP"),
+            CutOffServer => server_hosts[server].cut_off(),
+            KillAllServers => {
+                servers.iter_mut().for_each(Nats::kill);
                 tokio::time::sleep(Duration::from_millis(random.u64(..3000))).await;
-                nats.start();
-                nodes.push(victim);
+                servers.iter_mut().for_each(Nats::start);
             }
         }
-        nodes.resize_with(3, || node(&folder, &url));
+        // The others must go on while the fault lasts.
+        let other = &servers[(server + 1) % 3];
+        other.publish("in.a", third).await;
+        other.output(turn as usize * 1500 + 1480).await;
+        match fault {
+            PauseNode => nodes[node].signal("CONT"),
+            CutOffNode => node_hosts[node].join(),
+            KillServer => servers[server].start(),
+            PauseServer => servers[server].signal("CONT"),
+            CutOffServer => server_hosts[server].join(),
+            StopNode | KillNode | KillAllServers => {}
+        }
     }
-    nats.publish("in.a", closing()).await;
-    nats.output(want.len()).await;
+    servers[0].publish("in.a", closing()).await;
+    let want = on_one_machine(&servers[0], 12_000).await;
+    servers[0].output(want.len()).await;
     nodes.into_iter().for_each(|node| _ = node.stop(0));
-    assert!(texts(nats.output(0).await) == want, "seed {seed}");
-    assert_eq!(nats.rows("BRISA-t-dead", 12).await.len(), 12);
+    assert!(texts(servers[0].output(0).await) == want, "seed {seed}");
+    assert_eq!(servers[0].rows("BRISA-t-dead", 12).await.len(), 12);
     assert_eq!(folder.names(), ["t.toml"]);
 }
 
 #[tokio::test]
 #[ignore = "needs nats-server"]
 async fn nodes_outlast_the_server_that_leads_their_state() {
-    let (want, mut servers, folder) = (on_one_machine(4000).await, Nats::three(), Folder::new());
+    let (mut servers, folder) = (Nats::three([None, None, None]), Folder::new());
     servers[0].add_streams(json!({ "num_replicas": 3 })).await;
     let urls = servers.each_ref().map(|nats| &*nats.url).join(",");
     folder.write("t.toml", topology(&urls));
@@ -115,10 +160,20 @@ async fn nodes_outlast_the_server_that_leads_their_state() {
     servers[victim].kill();
     drop(doomed);
     let other = &servers[(victim + 1) % 3];
-    // One alone waits out the election, which could reorder several.
-    other.publish("in.a", events(3000..3001)).await;
-    other.publish("in.a", events(3001..4000).chain(closing())).await;
+    other.publish("in.a", events(3000..4000).chain(closing())).await;
+    let want = on_one_machine(other, 4000).await;
     other.output(want.len()).await;
+    // Packets are deleted once their receiver has checkpointed them.
+    let kept = async || {
+        other.call("STREAM.INFO.BRISA-t-edge-in_3Ecounts", json!({})).await["state"]["first_seq"]
+            .as_u64()
+    };
+    eventually(async {
+        while kept().await <= Some(1) {
+            tokio::time::sleep(Duration::from_millis(200)).await
+        }
+    })
+    .await;
     nodes.into_iter().for_each(|node| _ = node.stop(0));
     assert!(texts(other.output(0).await) == want);
 }

@@ -23,7 +23,9 @@ fn workers_lists_them_and_their_options() {
     let folder = Folder::new();
     let pages =
         [&["workers"][..], &["workers", "read"]].map(|arguments| folder.brisa(arguments).stdout);
-    insta::assert_snapshot!("workers", pages.join("\n"));
+    let text = pages.join("\n");
+    let by_default = text.split_inclusive('\n').filter(|line| !line.starts_with("  kafka "));
+    insta::assert_snapshot!("workers", String::from_iter(by_default));
     for arguments in [&["workers", "nobody"][..], &["run"], &["run", "absent.toml"]] {
         assert_eq!(folder.brisa(arguments).status, 2);
     }

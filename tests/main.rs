@@ -20,6 +20,7 @@ mod formats;
 mod generators;
 mod http_in;
 mod http_out;
+mod kafka;
 mod keyed_state;
 mod nats;
 mod nio;

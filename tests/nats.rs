@@ -2,8 +2,9 @@
 #![cfg(unix)]
 
 use std::ops::Range;
-use std::process::Command;
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use nkeys::KeyPair;
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -125,7 +126,7 @@ async fn a_server_that_is_down_is_waited_for_and_what_was_published_meanwhile_ar
 #[tokio::test]
 #[ignore = "needs nats-server"]
 async fn of_three_servers_one_can_be_killed() {
-    let mut servers = Nats::three();
+    let mut servers = Nats::three([None, None, None]);
     servers[0].add_streams(json!({ "num_replicas": 3 })).await;
     let folder = relaying(
         &format!("url = '{}'", servers.each_ref().map(|nats| &*nats.url).join(",")),
@@ -221,18 +222,7 @@ async fn it_logs_in_over_tls_and_shows_no_password() {
     let mut nats = Nats::with_streams().await;
     nats.publish("in.a", numbered(0..3)).await;
     nats.kill();
-    let script = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ca -keyout ca.key -out ca.pem &&
-        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=own -keyout own.key -out own.pem \
-        -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false";
-    assert!(
-        Command::new("sh")
-            .args(["-c", script])
-            .current_dir(nats.folder.path(""))
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    make_certificates(&nats.folder);
     nats.folder.append("nats.conf", "tls { cert_file: own.pem, key_file: own.key, ca_file: ca.pem, verify: true }\nauthorization { user: me, password: 'hidden@1' }");
     nats.start();
     let [ca, cert, key] = ["ca.pem", "own.pem", "own.key"].map(|name| nats.folder.path(name));
@@ -259,6 +249,53 @@ async fn it_logs_in_over_tls_and_shows_no_password() {
     );
     let (mut run, _folder) = start("hidden%401", "");
     run.until_logged("invalid peer certificate");
+}
+
+/// A JWT by which `issuer` vouches for `subject`.
+fn vouch(issuer: &KeyPair, subject: &KeyPair, claims: Value) -> String {
+    let body = json!({ "iss": issuer.public_key(), "sub": subject.public_key(), "iat": 1, "nats": claims });
+    let parts = [json!({ "typ": "JWT", "alg": "ed25519-nkey" }), body];
+    let signed = parts.map(|part| BASE64_URL_SAFE_NO_PAD.encode(part.to_string())).join(".");
+    format!("{signed}.{}", BASE64_URL_SAFE_NO_PAD.encode(issuer.sign(signed.as_bytes()).unwrap()))
+}
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn it_logs_in_with_a_credentials_file() {
+    let (operator, [account, system]) =
+        (KeyPair::new_operator(), [(); 2].map(|()| KeyPair::new_account()));
+    let limits = json!({ "subs": -1, "data": -1, "payload": -1, "conn": -1, "imports": -1, "exports": -1, "wildcards": true });
+    let mut claims = json!({ "type": "account", "version": 2, "limits": limits });
+    let of_system = vouch(&operator, &system, claims.clone());
+    claims["limits"]["disk_storage"] = (-1).into();
+    let mut nats = Nats::with(&format!(
+        "operator: {:?}\nsystem_account: {}\nresolver: MEMORY\nresolver_preload {{ {1}: {of_system:?}, {}: {:?} }}",
+        vouch(&operator, &operator, json!({ "type": "operator", "version": 2 })),
+        system.public_key(),
+        account.public_key(),
+        vouch(&operator, &account, claims),
+    ));
+    nats.start();
+    let (folder, user) = (to_a_file(&nats, "credentials = 'user.creds'"), KeyPair::new_user());
+    let issue = |issuer| {
+        let token = vouch(
+            issuer,
+            &user,
+            json!({ "type": "user", "version": 2, "subs": -1, "data": -1, "payload": -1 }),
+        );
+        let block =
+            |name, text| format!("-----BEGIN {name}-----\n{text}\n------END {name}------\n");
+        folder.write(
+            "user.creds",
+            block("NATS USER JWT", token) + &block("USER NKEY SEED", user.seed().unwrap()),
+        );
+    };
+    let stranger = KeyPair::new_account();
+    issue(&stranger);
+    assert!(folder.run(1).stderr.contains("has refused the credentials"));
+    issue(&account);
+    // Only one who is logged in can be told that.
+    folder.start("1h").until_logged("stream not found");
 }
 
 #[test]

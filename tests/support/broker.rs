@@ -1,4 +1,4 @@
-//! A real `nats-server` on loopback.
+//! A real `nats-server` on loopback, or on a host of its own.
 
 use std::net::TcpListener;
 use std::process::{Child, Command, Stdio};
@@ -8,23 +8,37 @@ use std::time::Duration;
 use brisa_nats::{Bookmark, Connection, Event, Publication, Reader, Server};
 use serde_json::{Value, json};
 
-use super::{Folder, eventually};
+use super::{Folder, Host, eventually};
 
 /// It is killed when dropped.
 pub struct Nats {
     pub url: String,
     port: u16,
+    host: Option<Host>,
     pub folder: Folder,
     process: Option<Child>,
 }
 
 /// One below those that the system hands out, so that it is still free when a server comes back to it.
-fn free_port() -> u16 {
+pub fn free_port() -> u16 {
     static NEXT: AtomicU16 = AtomicU16::new(0);
     let ports = std::iter::repeat_with(|| {
         20_000 + (std::process::id() % 100) as u16 * 100 + NEXT.fetch_add(1, Relaxed)
     });
     ports.take(1000).find(|port| TcpListener::bind(("127.0.0.1", *port)).is_ok()).unwrap()
+}
+
+/// Writes `ca.pem`, and `own.pem` and `own.key` for 127.0.0.1.
+pub fn make_certificates(folder: &Folder) {
+    let script = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=ca -keyout ca.key -out ca.pem &&
+        openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=own -keyout own.key -out own.pem \
+        -CA ca.pem -CAkey ca.key -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:false";
+    let made = Command::new("sh").args(["-c", script]).current_dir(folder.path("")).output();
+    assert!(made.unwrap().status.success());
+}
+
+fn address_of(host: &Option<Host>) -> &str {
+    host.as_ref().map_or("127.0.0.1", |host| &host.address)
 }
 
 /// A server that has just started may not be ready.
@@ -43,9 +57,13 @@ async fn persist<T>(attempt: impl AsyncFn() -> Result<T, brisa_nats::Error>) -> 
 impl Nats {
     /// It has yet to be started. `config` is added to its file.
     pub fn with(config: &str) -> Self {
-        let (folder, port) = (Folder::new(), free_port());
-        folder.write("nats.conf", format!("listen: 127.0.0.1:{port}\nserver_name: n{port}\njetstream {{ store_dir: store }}\n{config}"));
-        Self { url: format!("nats://127.0.0.1:{port}"), port, folder, process: None }
+        Self::on(None, config)
+    }
+
+    fn on(host: Option<Host>, config: &str) -> Self {
+        let (folder, port, address) = (Folder::new(), free_port(), address_of(&host));
+        folder.write("nats.conf", format!("listen: {address}:{port}\nserver_name: n{port}\njetstream {{ store_dir: store }}\n{config}"));
+        Self { url: format!("nats://{address}:{port}"), port, host, folder, process: None }
     }
 
     /// With the streams `IN` and `OUT`, of the subjects `in.>` and `out.>`.
@@ -56,13 +74,14 @@ impl Nats {
         nats
     }
 
-    pub fn three() -> [Self; 3] {
-        let ports = [(); 3].map(|()| free_port());
-        let routes = ports.map(|port| format!("nats://127.0.0.1:{port}")).join(", ");
-        ports.map(|port| {
-            let mut nats = Self::with(&format!(
-                "cluster {{ name: three, listen: 127.0.0.1:{port}, routes: [{routes}] }}"
-            ));
+    pub fn three(hosts: [Option<Host>; 3]) -> [Self; 3] {
+        let places = hosts.map(|host| (format!("{}:{}", address_of(&host), free_port()), host));
+        let routes = places.each_ref().map(|(place, _)| format!("nats://{place}")).join(", ");
+        places.map(|(place, host)| {
+            let mut nats = Self::on(
+                host,
+                &format!("cluster {{ name: three, listen: {place}, routes: [{routes}] }}"),
+            );
             nats.start();
             nats
         })
@@ -76,12 +95,16 @@ impl Nats {
     }
 
     pub fn start(&mut self) {
-        let mut command = Command::new("nats-server");
-        command
-            .env("PATH", std::env::var("PATH").unwrap() + ":/usr/sbin")
-            .args(["-c", "nats.conf"]);
+        let program = "nats-server";
+        let mut command =
+            self.host.as_ref().map_or_else(|| Command::new(program), |host| host.command(program));
+        command.env("PATH", super::search_path()).args(["-c", "nats.conf"]);
         self.process =
             Some(command.current_dir(self.folder.path("")).stderr(Stdio::null()).spawn().unwrap());
+    }
+
+    pub fn signal(&self, name: &str) {
+        super::signal(self.process.as_ref().unwrap(), name);
     }
 
     pub fn kill(&mut self) {

@@ -1,6 +1,9 @@
 //! What the tests share.
 
 mod broker;
+#[cfg(feature = "kafka")]
+pub mod kafka;
+mod network;
 mod program;
 mod replay;
 mod rig;
@@ -10,8 +13,9 @@ mod web;
 use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
-pub use broker::Nats;
-pub use program::{Finished, Folder, Running, routing_into};
+pub use broker::{Nats, free_port, make_certificates};
+pub use network::{Host, Network};
+pub use program::{Finished, Folder, Running, routing_into, signal};
 pub use replay::{Replay, seconds};
 pub use rig::{Rig, failure};
 pub use scripted::{Log, Pair, Scripted, collector, numbers, relay, sum};
@@ -31,6 +35,11 @@ pub async fn until(condition: impl Fn() -> bool) {
         }
     })
     .await;
+}
+
+/// Debian keeps servers where only root's `PATH` looks.
+fn search_path() -> String {
+    std::env::var("PATH").unwrap() + ":/usr/sbin"
 }
 
 pub fn sorted<T: Ord>(mut items: Vec<T>) -> Vec<T> {

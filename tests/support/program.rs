@@ -5,6 +5,8 @@ use std::process::{Child, Command, Stdio};
 
 use serde_json::Value;
 
+const BRISA: &str = env!("CARGO_BIN_EXE_brisa");
+
 pub struct Folder(tempfile::TempDir);
 
 pub struct Finished {
@@ -23,6 +25,11 @@ pub fn routing_into(stage: &str) -> &'static str {
         (_, true) => "keyhash",
         _ => "random",
     }
+}
+
+pub fn signal(process: &Child, name: &str) {
+    let command = format!("kill -{name} {}", process.id());
+    assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
 }
 
 impl Folder {
@@ -170,12 +177,16 @@ impl Folder {
     }
 
     pub fn spawn_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Running {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_brisa"));
-        command
-            .args(arguments)
-            .current_dir(self.0.path())
-            .env_clear()
-            .envs(variables.iter().copied());
+        let mut command = Command::new(BRISA);
+        self.launch(command.env_clear().envs(variables.iter().copied()).args(arguments))
+    }
+
+    pub fn spawn_on(&self, host: &super::Host, arguments: &[&str]) -> Running {
+        self.launch(host.command(BRISA).args(arguments))
+    }
+
+    fn launch(&self, command: &mut Command) -> Running {
+        command.current_dir(self.0.path());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         Running(Some(command.spawn().unwrap()))
     }
@@ -199,8 +210,7 @@ impl Running {
     }
 
     pub fn signal(&mut self, name: &str) {
-        let command = format!("kill -{name} {}", self.child().id());
-        assert!(Command::new("sh").args(["-c", &command]).status().unwrap().success());
+        signal(self.child(), name);
     }
 
     /// Sends SIGTERM, after which it must end with `status`.

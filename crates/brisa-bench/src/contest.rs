@@ -57,6 +57,8 @@ impl Answer {
     }
 }
 
+pub type Figures = BTreeMap<&'static str, BTreeMap<&'static str, f64>>;
+
 #[derive(Default, Serialize)]
 pub struct Results {
     pub items: usize,
@@ -64,7 +66,7 @@ pub struct Results {
     pub keys: u64,
     /// Items a second, in each engine's best mode.
     pub rate: BTreeMap<&'static str, f64>,
-    pub modes: BTreeMap<&'static str, BTreeMap<&'static str, f64>>,
+    pub modes: Figures,
     /// Brisa's rate over the best peer's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ratio: Option<f64>,
@@ -81,7 +83,10 @@ pub struct Results {
     #[serde(flatten)]
     pub checkpoints: Option<Costs>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub latency_us: BTreeMap<&'static str, BTreeMap<&'static str, f64>>,
+    pub latency_us: Figures,
+    /// Processor time by mode, of the last round.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub cpu_us: Figures,
 }
 
 impl Options {
@@ -135,6 +140,10 @@ impl fmt::Display for Results {
         for (engine, quantiles) in &self.latency_us {
             let shown = quantiles.iter().map(|(name, micros)| format!("{name} {micros:.0} µs"));
             writeln!(f, "{engine:8}{}", Vec::from_iter(shown).join(", "))?;
+        }
+        for (mode, costs) in &self.cpu_us {
+            let shown = costs.iter().map(|(name, micros)| format!("{name} {micros:.1} µs"));
+            writeln!(f, "{mode}: {}", Vec::from_iter(shown).join(", "))?;
         }
         if let Some(ratio) = self.ratio {
             writeln!(f, "brisa is {ratio:.2}x the best peer")?;

@@ -49,6 +49,10 @@ enum Workload {
     Sites,
     /// Costly workers on one node and on two, each pinned to a core
     Cluster,
+    /// Cheap workers on one machine and in a cluster's partitions, with what each record costs the node and the server
+    Exchange,
+    /// Counts a Kafka topic's records by key, beside a bare loop that only polls
+    Kafka,
     /// Three stages at 10,000 items a second
     Latency,
     /// Read a file and write the rows that meet a condition, beside a bare loop
@@ -77,7 +81,7 @@ struct Options {
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
     keys: u32,
     /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency; 10 million for
-    /// http-batch and 400,000 for http-answer; 1 million for nats and sites; 40,000 for cluster; for files, some hundreds of megabytes]
+    /// http-batch and 400,000 for http-answer; 1 million for nats, sites and exchange; 4 million for kafka; 40,000 for cluster; for files, some hundreds of megabytes]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     items: Option<u64>,
     /// Picks the input

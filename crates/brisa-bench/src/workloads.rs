@@ -45,6 +45,8 @@ pub fn run(options: &Options) -> io::Result<Results> {
         Workload::Nats => service::relay(options, items(1_000_000)),
         Workload::Sites => service::sites(options, items(1_000_000)),
         Workload::Cluster => service::scaling(options, items(40_000)),
+        Workload::Exchange => service::exchange(options, items(1_000_000)),
+        Workload::Kafka => service::consume(options, items(4_000_000))?,
         Workload::Filter => files::filter(options)?,
         Workload::Convert => files::convert(options)?,
         Workload::NioMoments => files::moments(options)?,

@@ -14,10 +14,12 @@ mod format;
 mod http;
 mod increase;
 mod input;
+#[cfg(feature = "kafka")]
+mod kafka;
 mod keyed_rows;
 mod lookup;
 mod map;
-#[cfg(feature = "nats")]
+#[cfg(any(feature = "kafka", feature = "nats"))]
 mod messages;
 #[cfg(feature = "nats")]
 mod nats;
@@ -57,5 +59,10 @@ pub fn builtins() -> Registry {
     #[cfg(feature = "nats")]
     let registry =
         registry.with("nats", worker!(nats::Consume)).with("nats", worker!(nats::Publish));
-    registry
+    #[cfg(feature = "kafka")]
+    let registry =
+        registry.with("kafka", worker!(kafka::Consume)).with("kafka", worker!(kafka::Produce));
+    ["http", "nats", "kafka"].into_iter().fold(registry, |registry, name| {
+        registry.if_absent(name, format!("build Brisa with its cargo feature `{name}`"))
+    })
 }

@@ -23,17 +23,18 @@ pub(crate) enum MessageFormat {
     Text,
 }
 
-pub(crate) struct Messages {
+/// `T` is what a broker keeps with each message until that is a record.
+pub(crate) struct Messages<T = ()> {
     /// Set for text.
     shape: Option<Arc<Shape>>,
     json_shapes: JsonShapes,
     time: Option<TimeField>,
     text: String,
     /// Each one's part of the text, its origin, and when the broker stored it.
-    gathered: Vec<(Range<usize>, Origin, Time)>,
+    gathered: Vec<(Range<usize>, Origin, Time, T)>,
 }
 
-impl Messages {
+impl<T> Messages<T> {
     pub fn new(format: MessageFormat, time: Option<TimeField>) -> Self {
         let shape = matches!(format, MessageFormat::Text).then(|| Shape::of_text([LINE]));
         Self {
@@ -54,6 +55,7 @@ impl Messages {
         payload: &[u8],
         origin: Origin,
         stored_at: Time,
+        tag: T,
         out: &mut Emitter<Record>,
     ) {
         let Ok(text) = str::from_utf8(payload) else {
@@ -71,13 +73,18 @@ impl Messages {
         } else {
             self.text.push_str(text);
         }
-        self.gathered.push((start..self.text.len(), origin, stored_at));
+        self.gathered.push((start..self.text.len(), origin, stored_at, tag));
     }
 
-    pub fn emit(&mut self, out: &mut Emitter<Record>) {
+    /// `finish` sees each record that is emitted, with its time.
+    pub fn emit(
+        &mut self,
+        out: &mut Emitter<Record>,
+        mut finish: impl FnMut(&mut Record, Time, T),
+    ) {
         let mut rows = Rows::new(self.text.as_str().into());
         rows.reserve(self.gathered.len());
-        self.gathered.retain(|(range, origin, _)| match &self.shape {
+        self.gathered.retain(|(range, origin, ..)| match &self.shape {
             Some(shape) => {
                 rows.add_spans(shape, range.clone(), [range.clone()]);
                 true
@@ -87,11 +94,14 @@ impl Messages {
                 .map_err(|error| out.reject(&self.text[range.clone()], Some(*origin), error))
                 .is_ok(),
         });
-        for (record, (_, origin, stored_at)) in
+        for (mut record, (_, origin, stored_at, tag)) in
             rows.finish().into_iter().zip(self.gathered.drain(..))
         {
             match self.time.as_ref().map_or(Ok(stored_at), |time| time.read(&record)) {
-                Ok(time) => out.emit_from(origin, time, record),
+                Ok(time) => {
+                    finish(&mut record, time, tag);
+                    out.emit_from(origin, time, record);
+                }
                 Err(reason) => out.reject_item(&record, Some(origin), reason),
             }
         }

@@ -1,6 +1,7 @@
 //! The workloads on a live service. It is a process of its own, and this one is its load.
 
 mod cluster;
+mod kafka;
 mod load;
 mod nats;
 mod servers;
@@ -10,7 +11,8 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use ahash::AHashMap;
-pub use cluster::scaling;
+pub use cluster::{exchange, scaling};
+pub use kafka::consume;
 use load::{Protocol, post};
 pub use nats::{relay, sites};
 use servers::Server;

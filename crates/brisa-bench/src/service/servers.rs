@@ -68,12 +68,12 @@ impl Server {
         Self::start(command, folder, port)
     }
 
-    /// A node of a cluster, pinned to one core.
-    pub fn node(topology: &str, url: &str, core: usize) -> Self {
+    /// A node of a cluster, pinned to these cores.
+    pub fn node(topology: &str, url: &str, cores: &str) -> Self {
         let (folder, port) = (Scratch::new().expect("there is a temporary folder"), free_port());
         std::fs::write(folder.path("t.toml"), topology).expect("the folder is ours");
         let mut command = Command::new("taskset");
-        command.args(["-c", &core.to_string()]).arg(Scratch::program().get_program());
+        command.args(["-c", cores]).arg(Scratch::program().get_program());
         command.args(["run", "t.toml", "--cluster", url, "--listen", &port.to_string()]);
         Self::start(command, folder, port)
     }
@@ -100,6 +100,14 @@ impl Server {
             "",
         ]);
         Self::start(command, Scratch::new().expect("there is a temporary folder"), port)
+    }
+
+    /// The processor time that it has used, in microseconds.
+    pub fn cpu_us(&self) -> f64 {
+        let stat = std::fs::read_to_string(format!("/proc/{}/stat", self.process.id()));
+        let ticks = stat.expect("it is running on Linux");
+        ticks.split(' ').skip(13).take(2).filter_map(|ticks| ticks.parse::<f64>().ok()).sum::<f64>()
+            * 1e4
     }
 
     fn kill(&mut self) {

@@ -34,7 +34,7 @@ pub struct Emitter<T> {
     pub(crate) limit: usize,
     pub(crate) rejected: Vec<Letter>,
     pub(crate) watermark: Time,
-    pub(crate) holds_watermark: bool,
+    pub(crate) ceiling: Time,
     pub(crate) wants_checkpoint: bool,
     pub(crate) progress: Option<(u64, u64)>,
     /// How many items earlier batches held.
@@ -64,7 +64,7 @@ impl<T: Item> Emitter<T> {
             limit: 1,
             rejected,
             watermark,
-            holds_watermark: false,
+            ceiling: Time::MAX,
             wants_checkpoint: false,
             progress: None,
             delivered: 0,
@@ -177,10 +177,10 @@ impl<T: Item> Emitter<T> {
         self.watermark = self.watermark.max(time);
     }
 
-    /// From this batch on, keeps the items' times from moving the watermark, or lets it catch up with them.
-    /// It is for input with several backlogs, each of which may hold the earliest time.
-    pub fn hold_watermark(&mut self, holds: bool) {
-        self.holds_watermark = holds;
+    /// From this batch on, the items' times move the watermark as if none were past `time`. It is for input with
+    /// several backlogs, and `time` is how far the slowest has come. [`Time::MAX`] lets the watermark catch up.
+    pub fn hold_watermark(&mut self, time: Time) {
+        self.ceiling = time;
     }
 
     /// Fixes this batch's arrival, and gives what a log must hold beside its items. Await nothing after it.

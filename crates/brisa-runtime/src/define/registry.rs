@@ -11,6 +11,7 @@ use super::{Definition, Plan};
 #[derive(Clone, Default)]
 pub struct Registry {
     entries: Vec<(String, Arc<Definition>)>,
+    hints: Vec<(String, String)>,
 }
 
 impl Registry {
@@ -27,6 +28,13 @@ impl Registry {
         self
     }
 
+    /// What to tell someone who names this worker while it is not registered, such as how to build it in.
+    #[must_use]
+    pub fn if_absent(mut self, name: &str, help: impl Into<String>) -> Self {
+        self.hints.push((name.to_owned(), help.into()));
+        self
+    }
+
     /// Each worker with its name, in the order that they were added.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &Definition)> {
         self.entries.iter().map(|(name, definition)| (name.as_str(), &**definition))
@@ -39,7 +47,7 @@ impl Registry {
 
     pub(crate) fn plan(&self, topology: &Topology) -> Result<Graph<Plan>, Diagnostics> {
         let workers: Vec<_> = self.iter().map(|(name, worker)| (worker.kind(), name)).collect();
-        let mut graph = topology.check(&workers, |index, config| {
+        let mut graph = topology.check(&workers, &self.hints, |index, config| {
             self.entries[index].1.plan(config).map(|plan| (plan.signature.clone(), plan))
         })?;
         attach_companions(&mut graph);

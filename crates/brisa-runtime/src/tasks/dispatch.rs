@@ -28,12 +28,12 @@ pub(crate) struct SavedTimes {
     pub greatest: Time,
     /// A generator's [`EventClock`], which may be ahead of the watermark that it has sent.
     pub clock: (Time, Option<Time>),
-    pub is_held: bool,
+    pub ceiling: Time,
 }
 
 impl SavedTimes {
     pub fn at(watermark: Time) -> Self {
-        Self { watermark, greatest: Time::MIN, clock: (watermark, None), is_held: false }
+        Self { watermark, greatest: Time::MIN, clock: (watermark, None), ceiling: Time::MAX }
     }
 }
 
@@ -46,8 +46,8 @@ pub(super) struct Dispatch {
     sent_at: Instant,
     /// Quiet has been counted up to here.
     counted_to: Instant,
-    /// The clock goes on, and no watermark is sent for it.
-    pub is_held: bool,
+    /// The clock goes on past this item time, and no watermark is sent for that.
+    pub ceiling: Time,
     /// Only cues and late items send a watermark, as they did when the log was written.
     is_replaying: bool,
     /// Among the items that the outlets have not seen.
@@ -73,14 +73,14 @@ impl Dispatch {
             sent: Time::MIN,
             sent_at: now,
             counted_to: now,
-            is_held: false,
+            ceiling: Time::MAX,
             greatest_time: Time::MIN,
             saved,
         }
     }
 
     pub fn restore(&mut self, saved: SavedTimes) {
-        (self.is_held, self.greatest_time) = (saved.is_held, saved.greatest);
+        (self.ceiling, self.greatest_time) = (saved.ceiling, saved.greatest);
         self.clock.iter_mut().for_each(|clock| clock.restore(saved.clock));
         *self.saved.lock() = saved;
     }
@@ -115,7 +115,7 @@ impl Dispatch {
             watermark: self.sent,
             greatest: self.greatest_time.max(self.outlets.greatest_time()),
             clock: self.clock.as_ref().map_or((self.sent, None), EventClock::saved),
-            is_held: self.is_held,
+            ceiling: self.ceiling,
         };
     }
 
@@ -166,9 +166,11 @@ impl Dispatch {
             ([], own) => own,
             (original, _) => original,
         };
+        let highest = clock.watermark_at(self.ceiling);
         for (index, stamp) in stamps.iter().enumerate() {
-            if stamp.time < clock.watermark() && sent < clock.watermark() && !self.is_held {
-                sent = clock.watermark();
+            let watermark = clock.watermark().min(highest);
+            if stamp.time < watermark && sent < watermark {
+                sent = watermark;
                 let among_results =
                     || batch.stamps.partition_point(|own| own.origin < stamp.origin);
                 cuts.push((if original.is_empty() { index } else { among_results() }, sent));
@@ -205,8 +207,15 @@ impl Dispatch {
     }
 
     fn unsent(&self) -> Option<Time> {
-        let watermark = self.clock.as_ref().map(EventClock::watermark);
-        watermark.filter(|&watermark| watermark > self.sent && !self.is_held && !self.is_replaying)
+        let clock = self.clock.as_ref()?;
+        let watermark = clock.watermark().min(clock.watermark_at(self.ceiling));
+        (watermark > self.sent && !self.is_replaying).then_some(watermark)
+    }
+
+    pub fn lift_ceiling(&mut self, ceiling: Time) {
+        if std::mem::replace(&mut self.ceiling, ceiling) != ceiling {
+            self.catch_up();
+        }
     }
 
     fn catch_up(&mut self) {

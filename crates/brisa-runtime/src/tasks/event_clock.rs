@@ -37,6 +37,11 @@ impl EventClock {
         self.watermark
     }
 
+    /// What it would be if the items had come as far as `time`.
+    pub fn watermark_at(&self, time: Time) -> Time {
+        time - self.delay
+    }
+
     pub fn reach(&mut self, watermark: Time) {
         self.watermark = self.watermark.max(watermark);
     }

@@ -128,7 +128,7 @@ impl<G: Generator> Task for GeneratorTask<G> {
         let SavedWorker { has_ended, times, delivered, .. } = saved;
         *self.progress.lock() = Progress { position: saved.position()?, delivered, has_ended };
         let mut driver = self.driver.try_lock().expect("nothing runs it yet");
-        (driver.out.delivered, driver.out.holds_watermark) = (delivered, times.is_held);
+        (driver.out.delivered, driver.out.ceiling) = (delivered, times.ceiling);
         driver.dispatch.restore(times);
         Ok(())
     }
@@ -247,7 +247,8 @@ impl<G: Generator> Driver<G> {
         out.rejected.drain(..).for_each(|letter| self.slot.dead_letter(letter));
         out.delivered += out.batch.len() as u64;
         self.progress.lock().delivered = out.delivered;
-        self.dispatch.is_held = out.holds_watermark;
+        // A higher one may rest on the last of these items.
+        self.dispatch.ceiling = self.dispatch.ceiling.min(out.ceiling);
         self.dispatch.greatest_time = self.dispatch.greatest_time.max(out.greatest_time);
         if std::mem::take(&mut out.wants_checkpoint) {
             self.slot.board.input_wants_checkpoint.store(true, Relaxed);
@@ -270,6 +271,7 @@ impl<G: Generator> Driver<G> {
                 .send_parts(Arc::get_mut(&mut parts).expect("they were just made"));
         }
         self.dispatch.send(&mut out.batch, &std::mem::take(&mut out.stamps_ahead));
+        self.dispatch.lift_ceiling(out.ceiling);
         self.dispatch.advance(out.watermark);
         if out.has_replayed_all {
             self.dispatch.end_replay();

@@ -21,10 +21,12 @@ use crate::topology::Topology;
 impl Topology {
     /// Checks everything that can be known without running, and reports all problems together.
     ///
-    /// `workers` lists what is registered. `resolve` gets an index into it and a stage's config.
+    /// `workers` lists what is registered. `resolve` gets an index into it and a stage's config. `hints` has help for
+    /// the names of workers that may be absent.
     pub fn check<T>(
         &self,
         workers: &[(Kind, &str)],
+        hints: &[(String, String)],
         mut resolve: impl FnMut(usize, &Config) -> Result<(Signature, T), Vec<Problem>>,
     ) -> Result<Graph<T>, Diagnostics> {
         let mut check =
@@ -36,7 +38,7 @@ impl Topology {
         let mut resolved = Vec::new();
         for stage in &self.stages {
             check.refuse_all(stage, stage.problems.clone());
-            let worker = check.find_worker(stage, workers).and_then(|index| {
+            let worker = check.find_worker(stage, workers, hints).and_then(|index| {
                 resolve(index, &stage.config).map_err(|found| check.refuse_all(stage, found)).ok()
             });
             let (signature, worker) = worker.unzip();

@@ -8,7 +8,12 @@ use crate::signature::{KeySource, Scope, Signature};
 use crate::stage::{COUNTS, Count, Kind, RESTART_LIMITS, Stage};
 
 impl Check<'_> {
-    pub(super) fn find_worker(&mut self, stage: &Stage, workers: &[(Kind, &str)]) -> Option<usize> {
+    pub(super) fn find_worker(
+        &mut self,
+        stage: &Stage,
+        workers: &[(Kind, &str)],
+        hints: &[(String, String)],
+    ) -> Option<usize> {
         let name = stage.worker.as_ref()?;
         let found = workers.iter().position(|worker| *worker == (stage.kind, &name.value));
         if found.is_none() {
@@ -16,6 +21,12 @@ impl Check<'_> {
                 Some((kind, _)) => {
                     Problem::new(format!("`{}` is a {kind} worker", name.value), &name.span)
                         .help(format!("put it under `[{kind}.{}]`", stage.name.value))
+                }
+                None if let Some((_, help)) =
+                    hints.iter().find(|(absent, _)| *absent == name.value) =>
+                {
+                    Problem::new(format!("this program has no worker `{}`", name.value), &name.span)
+                        .help(help)
                 }
                 None => {
                     let of_kind = workers.iter().filter(|(kind, _)| *kind == stage.kind);

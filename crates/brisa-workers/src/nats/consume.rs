@@ -139,9 +139,13 @@ impl Generator for Consume {
             match event {
                 Event::Message { subject, .. }
                     if self.subject.as_ref().is_some_and(|wanted| !matches(wanted, &subject)) => {}
-                Event::Message { payload, .. } => {
-                    messages.add(&payload, source.line(sequence), Time::from_nanos(stored_at), out)
-                }
+                Event::Message { payload, .. } => messages.add(
+                    &payload,
+                    source.line(sequence),
+                    Time::from_nanos(stored_at),
+                    (),
+                    out,
+                ),
                 Event::Lost(lost) => {
                     out.place().tally(
                         "messages dropped by the stream before they were read",
@@ -159,7 +163,7 @@ impl Generator for Consume {
                 }
             }
         }
-        messages.emit(out);
+        messages.emit(out, |_, _, ()| {});
         *position = reader.bookmark();
         Ok(Flow::More)
     }

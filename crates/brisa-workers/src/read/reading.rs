@@ -137,7 +137,9 @@ impl Reading {
                 out.checkpoint_soon();
                 position.change_files(changes);
             }
-            News::Backlogs(has_several) => out.hold_watermark(has_several),
+            News::Backlogs(has_several) => {
+                out.hold_watermark(if has_several { Time::MIN } else { Time::MAX })
+            }
             News::CaughtUp => self.is_caught_up = true,
         }
     }
