@@ -304,6 +304,8 @@ fn names_that_could_not_go_into_the_protocol_are_refused() {
         ("'IN'", "'in.>'", "it is not a subject"),
         ("'out.rows'", "'out.*'", "no `*` or `>`"),
         ("nats://localhost", "http://localhost", "expected nats://HOST:PORT"),
+        ("//localhost", "//to#ken@localhost", "`#` as %23"),
+        ("//localhost", "//to,ken@localhost", "`,` as %2C"),
         ("stream =", "credentials = 'none.creds', stream =", "cannot read none.creds"),
     ] {
         let folder = relaying("url = 'nats://localhost'", &[]);

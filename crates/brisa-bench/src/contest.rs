@@ -87,6 +87,12 @@ pub struct Results {
     /// Processor time by mode, of the last round.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub cpu_us: Figures,
+    /// Those of a workload that has several jobs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub queries: BTreeMap<String, Results>,
+    /// Of their ratios.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub geomean: Option<f64>,
 }
 
 impl Options {
@@ -127,7 +133,13 @@ pub fn hold(options: &Options, mut entrants: Vec<Entrant>) -> Results {
 
 impl fmt::Display for Results {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} items, {} in the result", self.items, self.keys)?;
+        self.queries.iter().try_for_each(|(name, query)| write!(f, "{name}: {query}"))?;
+        if self.queries.is_empty() {
+            writeln!(f, "{} items, {} in the result", self.items, self.keys)?;
+        }
+        if let Some(geomean) = self.geomean {
+            writeln!(f, "the geometric mean is {geomean:.2}x")?;
+        }
         for (engine, modes) in &self.modes {
             for (mode, rate) in modes {
                 let (millions, milliseconds) = (rate / 1e6, self.items as f64 / rate * 1e3);

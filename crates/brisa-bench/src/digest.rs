@@ -15,7 +15,12 @@ pub struct Digest {
 
 impl Digest {
     pub fn add(&mut self, key: &impl Hash, total: u64) {
-        self.merge(&Self { keys: 1, checksum: HASHER.hash_one((key, total)) });
+        self.add_row(&(key, total));
+    }
+
+    #[inline]
+    pub fn add_row(&mut self, row: &impl Hash) {
+        self.merge(&Self { keys: 1, checksum: HASHER.hash_one(row) });
     }
 
     pub fn merge(&mut self, other: &Self) {

@@ -10,6 +10,7 @@ mod engines;
 mod files;
 mod input;
 mod latency;
+mod nexmark;
 mod service;
 mod structures;
 mod workloads;
@@ -33,6 +34,8 @@ enum Workload {
     Combine,
     /// Word counts with one tokenizer for all, each engine in its best mode
     Wordcount,
+    /// Nexmark's queries 0 to 8
+    Nexmark,
     /// A worker per key, beside a ractor actor per key
     Dynamic,
     /// The keyed sum with a checkpoint a second and without; pauses; a restore
@@ -51,7 +54,7 @@ enum Workload {
     Cluster,
     /// Cheap workers on one machine and in a cluster's partitions, with what each record costs the node and the server
     Exchange,
-    /// Counts a Kafka topic's records by key, beside a bare loop that only polls
+    /// Sums a field of a Kafka topic's records, beside a bare loop that only polls
     Kafka,
     /// Three stages at 10,000 items a second
     Latency,
@@ -80,7 +83,7 @@ struct Options {
     /// How many keys, or words of vocabulary, the input draws from
     #[arg(long, default_value_t = 100_000, value_parser = clap::value_parser!(u32).range(1..))]
     keys: u32,
-    /// How many items [default: 50 million; 20 million strings or words; 10,000 for latency; 10 million for
+    /// How many items [default: 50 million; 20 million strings, words or Nexmark events; 10,000 for latency; 10 million for
     /// http-batch and 400,000 for http-answer; 1 million for nats, sites and exchange; 4 million for kafka; 40,000 for cluster; for files, some hundreds of megabytes]
     #[arg(long, value_parser = clap::value_parser!(u64).range(1..))]
     items: Option<u64>,
@@ -96,6 +99,9 @@ struct Options {
     /// For wordcount: a text to count in place of a generated one
     #[arg(long)]
     file: Option<PathBuf>,
+    /// For nexmark: run only this query, for profiling
+    #[arg(long, value_parser = clap::value_parser!(u8).range(..9))]
+    number: Option<u8>,
     /// For query: which
     #[arg(long, value_enum, default_value = "rollup")]
     query: files::Query,

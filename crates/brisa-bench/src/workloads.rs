@@ -5,7 +5,7 @@ use std::{fs, io};
 use crate::contest::{Answer, Entrant, Results, hold};
 use crate::engines::{Mode, brisa, ractor, renoir, timely};
 use crate::input::{self, Ids, Input, Lines, Pairs};
-use crate::{Options, Workload, checkpoint, console, files, latency, service, structures};
+use crate::{Options, Workload, checkpoint, console, files, latency, nexmark, service, structures};
 
 /// ractor is too slow for the whole input, and its mailboxes would hold most of it.
 const RACTOR_ROWS: usize = 2_000_000;
@@ -35,6 +35,7 @@ pub fn run(options: &Options) -> io::Result<Results> {
             };
             word_count(options, Lines::of(text))
         }
+        Workload::Nexmark => nexmark::run(options, fewer),
         Workload::Dynamic => dynamic(options, many)?,
         Workload::Checkpoint => checkpoint::run(options, many)?,
         Workload::Console => {
@@ -144,6 +145,14 @@ mod tests {
             assert_eq!(Vec::from_iter(results.rate.into_keys()), engines, "{workload}");
             assert_eq!(results.items, 3001, "{workload}");
         }
+    }
+
+    #[test]
+    fn every_engine_gets_every_nexmark_query_right() {
+        let arguments = ["bench", "nexmark", "--items=250001", "--rounds=1"];
+        let Results { queries, geomean, .. } = run(&Options::parse_from(arguments)).unwrap();
+        assert!(queries.len() == 9 && geomean.is_some());
+        assert!(queries.values().all(|query| query.rate.len() == 3 && query.keys > 0));
     }
 
     /// The workload itself fails on a wrong total after the restore.

@@ -45,6 +45,15 @@ impl Charter {
         Ok((kept.map_or(0, |kept| kept.sequence), charter))
     }
 
+    /// Whether the cluster has another.
+    pub async fn has_rival(
+        &self,
+        connection: &Connection,
+        place: &Place,
+    ) -> Result<bool, MasterError> {
+        Ok(Self::read(connection, place).await?.1.is_some_and(|charter| charter != *self))
+    }
+
     /// Fails unless it is still the cluster's.
     pub async fn confirm(&self, connection: &Connection, place: &Place) -> Result<(), MasterError> {
         (Self::read(connection, place).await?.1.as_ref() == Some(self))

@@ -66,6 +66,8 @@ impl Exchange for Streams {
 struct Envelope {
     sender: usize,
     number: u64,
+    /// The server has acknowledged those before this one, so they are never sent again.
+    acknowledged: u64,
     watermark: Time,
     items: Bytes,
 }
@@ -94,6 +96,7 @@ impl Sink for Sender {
                 let envelope = Envelope {
                     sender: *index,
                     number,
+                    acknowledged: *first,
                     watermark: packet.watermark,
                     items: packet.items.clone(),
                 };
@@ -179,6 +182,13 @@ impl Generator for Receiver {
                 senders.iter().map(|(_, watermark)| *watermark).min().unwrap_or(Time::MIN)
             };
             let before = least(&position.senders);
+            if position
+                .senders
+                .get(envelope.sender)
+                .is_some_and(|(next, _)| *next < envelope.acknowledged)
+            {
+                return Err(loss(place));
+            }
             // One that comes too early follows a lost one, and its sender will repeat both.
             if let Some((_, watermark)) = position
                 .senders
@@ -215,11 +225,15 @@ impl Generator for Receiver {
 fn open(event: Event, place: &Place) -> Result<Envelope> {
     match event {
         Event::Message { payload, .. } => Ok(rmp_serde::from_slice(&payload)?),
-        _ => Err(Error::fatal(format_args!(
-            "stream `{}` has lost records that were on their way between partitions",
-            place.stream
-        ))),
+        _ => Err(loss(place)),
     }
+}
+
+fn loss(place: &Place) -> Error {
+    Error::fatal(format_args!(
+        "stream `{}` has lost records that were on their way between partitions",
+        place.stream
+    ))
 }
 
 struct Letters(Connection, String);

@@ -27,6 +27,8 @@ const BEAT_EVERY: Duration = Duration::from_millis(250);
 const BEATS_TO_LISTEN: u32 = 4;
 /// A partition that no node says it holds is taken over once its head has stayed the same for this long.
 const LEASE: Duration = Duration::from_secs(4);
+/// After an outage, the nodes that were running may take this long to be heard again.
+const RECONNECTING: Duration = Duration::from_secs(6);
 
 /// A member of a cluster, before it has joined.
 pub struct Node {
@@ -137,7 +139,10 @@ impl Node {
             running,
             watched,
         };
-        tokio::time::sleep(BEAT_EVERY * BEATS_TO_LISTEN).await;
+        let has_rival =
+            member.charter.has_rival(&member.connection, &member.node.names.state()).await?;
+        tokio::time::sleep(if has_rival { RECONNECTING } else { BEAT_EVERY * BEATS_TO_LISTEN })
+            .await;
         member.hear(&mut heartbeats);
         let has_stranger = member.members.has_stranger(member.node.division.fingerprint);
         member.charter.sign(&member.connection, &member.node.names.state(), has_stranger).await?;

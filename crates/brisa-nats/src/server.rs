@@ -36,6 +36,11 @@ impl TryFrom<String> for Urls {
             if !matches!(url.scheme(), "nats" | "tls") || !url.has_host() || url.path().len() > 1 {
                 return Err("expected nats://HOST:PORT or tls://HOST:PORT".to_owned());
             }
+            // Either is the rest of a password, whose start would be taken for a host, and shown.
+            let is_cut = urls.login.is_none() && !urls.addresses.is_empty() && part.contains('@');
+            if is_cut || url.query().or(url.fragment()).is_some() {
+                return Err("in a login, write `,` as %2C, `?` as %3F and `#` as %23".to_owned());
+            }
             let decoded = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
             if !url.username().is_empty() {
                 urls.login = Some((decoded(url.username()), url.password().map(decoded)));

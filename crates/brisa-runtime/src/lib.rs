@@ -21,9 +21,9 @@ mod tree;
 mod world;
 
 pub use api::{
-    Answers, Call, Commit, Context, Cue, Declaration, Emitter, Error, Flow, Generator, HeadStart,
-    Input, Item, Items, Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result, Sink,
-    Source, State, Time, View, Watermark, Worker,
+    Answers, Call, Commit, Context, Cue, Declaration, Emitter, Error, FilterMap, Flow, Generator,
+    HeadStart, Input, Item, Items, Key, KeyOf, Keyed, NoKey, Origin, Output, Parcel, Place, Result,
+    Sink, Source, State, Time, View, Watermark, Worker,
 };
 pub use brisa_topology::{Taken, Upstream};
 pub use bytes::Bytes;

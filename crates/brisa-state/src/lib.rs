@@ -8,10 +8,12 @@
 //! | [`TtlMap`] | Fields that each live until a deadline of their own |
 //! | [`TtlStore`] | Many of those maps, by key |
 //! | [`Deadlines`] | A map that gives up its entries in the order that they come due |
+//! | [`Join`] | What two inputs have brought for one key, and the pairs that each arrival makes |
 //! | [`DeltaCounter`] | A total, its unsent change, and what other sites have counted |
 
 mod counter;
 mod deadlines;
+mod join;
 mod ring;
 mod slider;
 mod step_ring;
@@ -20,6 +22,7 @@ mod ttl_store;
 
 pub use counter::{Delta, DeltaCounter, Refused};
 pub use deadlines::Deadlines;
+pub use join::Join;
 pub use ring::{Cell, Marker, Markers, Ring, RingError, Slot, Strength, Update};
 pub use slider::{Merge, Slider};
 pub use step_ring::StepRing;

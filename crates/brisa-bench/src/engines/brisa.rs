@@ -1,5 +1,6 @@
 //! Brisa, through its public API and with default settings but for the number of threads.
 
+use std::hash::Hash;
 use std::marker::PhantomData;
 
 use brisa::{
@@ -71,10 +72,10 @@ impl<K: Key> Worker for Sum<K> {
     }
 }
 
-struct Check<K>(PhantomData<K>);
+pub struct Check<T>(pub PhantomData<T>);
 
-impl<K: Key> Worker for Check<K> {
-    type In = (K, u64);
+impl<T: Item + Hash> Worker for Check<T> {
+    type In = T;
     type Key = NoKey;
     type State = Digest;
     type Out = ();
@@ -83,13 +84,8 @@ impl<K: Key> Worker for Check<K> {
         stage.combine(Digest::merge);
     }
 
-    fn process(
-        &mut self,
-        (key, total): &(K, u64),
-        digest: &mut Digest,
-        _: &mut Context<Self>,
-    ) -> Result {
-        digest.add(key, *total);
+    fn process(&mut self, row: &T, digest: &mut Digest, _: &mut Context<Self>) -> Result {
+        digest.add_row(row);
         Ok(())
     }
 }
@@ -130,7 +126,7 @@ pub fn word_count(lines: Lines) -> Digest {
 fn sum_workers<K: Key>(mode: Mode) -> Registry {
     Registry::new()
         .with("sum", worker!(move || Sum::<K>(mode, PhantomData)))
-        .with("check", worker!(|| Check::<K>(PhantomData)))
+        .with("check", worker!(|| Check::<(K, u64)>(PhantomData)))
 }
 
 fn pair_workers<I: Pairs>(input: I, mode: Mode) -> Registry {
@@ -151,7 +147,7 @@ pub fn start(workers: Registry) -> Master {
     Master::start_with(workers, Settings { threads, ..Settings::default() }).expect("threads start")
 }
 
-fn load(workers: Registry, topology: Topology) -> Master {
+pub fn load(workers: Registry, topology: Topology) -> Master {
     let mut master = start(workers);
     master.load(topology).expect("the topology is sound");
     master

@@ -1,7 +1,7 @@
 //! Renoir: `group_by` then `fold`, or `group_by_fold`, in batches of a fixed size.
 
 use renoir::operator::Operator;
-use renoir::{BatchMode, KeyedStream, RuntimeConfig, Stream, StreamContext};
+use renoir::{BatchMode, RuntimeConfig, Stream, StreamContext};
 
 use super::Mode;
 use crate::THREADS;
@@ -9,7 +9,7 @@ use crate::digest::Digest;
 use crate::input::{Input, Lines, Pairs};
 
 /// Among sizes from 256 to 16,384, none was clearly faster.
-const BATCH: usize = 4096;
+pub const BATCH: usize = 4096;
 
 pub fn sum(input: impl Pairs, mode: Mode) -> Digest {
     let context = context();
@@ -25,7 +25,7 @@ pub fn word_count(lines: Lines, mode: Mode) -> Digest {
     run(context, rows.flat_map(move |line| lines.pairs(line)), mode)
 }
 
-fn context() -> StreamContext {
+pub fn context() -> StreamContext {
     StreamContext::new(RuntimeConfig::local(THREADS as u64).expect("it is not zero"))
 }
 
@@ -38,19 +38,19 @@ fn run<K: brisa::Key>(
     let key = |(key, _): &(K, u64)| key.clone();
     let add = |total: &mut u64, (_, value): (K, u64)| *total += value;
     match mode {
-        Mode::Exchange => digest(context, pairs.group_by(key).fold(0, add)),
+        Mode::Exchange => digest(pairs.group_by(key).fold(0, add).unkey(), context),
         Mode::Combine => {
-            digest(context, pairs.group_by_fold(key, 0, add, |total, part| *total += part))
+            digest(pairs.group_by_fold(key, 0, add, |total, part| *total += part).unkey(), context)
         }
     }
 }
 
-fn digest<K: brisa::Key>(
+pub fn digest<T: brisa::Item + std::hash::Hash>(
+    rows: Stream<impl Operator<Out = T> + 'static>,
     context: StreamContext,
-    totals: KeyedStream<impl Operator<Out = (K, u64)> + 'static>,
 ) -> Digest {
-    let add = |digest: &mut Digest, (key, total): (K, u64)| digest.add(&key, total);
-    let digests = totals.unkey().fold_assoc(Digest::default(), add, |all, part| all.merge(&part));
+    let add = |digest: &mut Digest, row: T| digest.add_row(&row);
+    let digests = rows.fold_assoc(Digest::default(), add, |all, part| all.merge(&part));
     let digests = digests.collect_vec();
     context.execute_blocking();
     digests.get().expect("the run has ended").into_iter().sum()

@@ -48,7 +48,7 @@ pub fn word_count(lines: Lines, mode: Mode) -> Digest {
     )
 }
 
-type Items<'s, T> = Stream<'s, u64, Vec<T>>;
+pub type Items<'s, T> = Stream<'s, u64, Vec<T>>;
 
 /// Feeds in what `make` makes of each row. `prepare` turns that into the pairs to exchange.
 fn run<I: Input, T: Clone + 'static>(
@@ -134,7 +134,7 @@ fn combine<'s, T: 'static, K: Eq + std::hash::Hash + 'static, P: Iterator<Item =
 }
 
 /// Timely's own builder, but with batches of a tuned size in place of its fixed 8 KiB.
-struct Batches<T> {
+pub struct Batches<T> {
     current: Vec<T>,
     size: usize,
     full: VecDeque<Vec<T>>,

@@ -17,7 +17,7 @@ use crate::{Options, engines, input};
 /// The mock keeps 5 MiB of a partition.
 const MOST_IN_PARTITION: usize = 80_000;
 
-/// Brisa parses each message, and counts it by key with checkpoints on. The bare loop only polls.
+/// Brisa parses each message, and sums a field with checkpoints on. The bare loop only polls.
 pub fn consume(options: &Options, items: usize) -> io::Result<Results> {
     let (cluster, partitions) =
         (MockCluster::new(1).map_err(io::Error::other)?, items.div_ceil(MOST_IN_PARTITION) as i32);
@@ -37,8 +37,13 @@ pub fn consume(options: &Options, items: usize) -> io::Result<Results> {
     let digest_of = |count: usize| Digest::expected([((), count as u64)].into_iter());
     let answer = Answer { items, digest: digest_of(items) };
     let timed = move |(taken, count)| (taken, digest_of(count));
+    let summing = |mode, key| {
+        let brokers = brokers.clone();
+        answer.timed_entrant("brisa", mode, move || timed(by_brisa(&brokers, key, items)))
+    };
     let entrants = vec![
-        answer.timed_entrant("brisa", "counting by key", move || timed(by_brisa(&brokers, items))),
+        summing("summing", ""),
+        summing("summing by key", "key = 'user',"),
         answer.timed_entrant("bare", "polling", move || {
             timed(bare(config.clone(), partitions, items))
         }),
@@ -46,12 +51,13 @@ pub fn consume(options: &Options, items: usize) -> io::Result<Results> {
     Ok(hold(options, entrants))
 }
 
-fn by_brisa(brokers: &str, items: usize) -> (Duration, usize) {
+fn by_brisa(brokers: &str, key: &str, items: usize) -> (Duration, usize) {
     let folder = tempfile::tempdir().expect("there is a temporary folder");
     let path = folder.path().join("t.toml");
+    let routing = if key.is_empty() { "random" } else { "keyhash" };
     let text = format!(
-        "generating.in = {{ worker = 'kafka', config = {{ brokers = '{brokers}', topic = 'in' }}, targets.totals = 'keyhash' }}\n\
-         processing.totals = {{ worker = 'counter', key = 'user', config.add = 'cost' }}"
+        "generating.in = {{ worker = 'kafka', config = {{ brokers = '{brokers}', topic = 'in' }}, targets.totals = '{routing}' }}\n\
+         processing.totals = {{ worker = 'counter', {key} config.add = 'cost' }}"
     );
     std::fs::write(&path, text).expect("the folder is ours");
     let (began, mut master) = (Instant::now(), engines::brisa::start(brisa::builtins()));

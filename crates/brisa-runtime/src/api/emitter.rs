@@ -183,6 +183,11 @@ impl<T: Item> Emitter<T> {
         self.ceiling = time;
     }
 
+    /// An item with a later time than this is a dead letter, by [`max_ahead`](crate::Declaration::max_ahead).
+    pub fn latest_time(&self) -> Time {
+        self.place.timing.max_ahead.map_or(Time::MAX, |ahead| world::now() + ahead)
+    }
+
     /// Fixes this batch's arrival, and gives what a log must hold beside its items. Await nothing after it.
     pub fn cue(&mut self) -> Cue {
         let SavedTimes { watermark: sent, clock: (reached, _), .. } = *self.times.lock();

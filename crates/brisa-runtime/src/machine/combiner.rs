@@ -106,10 +106,6 @@ impl<W: Worker> Machine for Combiner<W> {
         Ok(())
     }
 
-    fn finish(&mut self, _: usize, _: &mut Env) -> Result<usize, Mishap> {
-        Ok(0)
-    }
-
     fn passes_over(&mut self, items: usize) -> bool {
         let left = self.bypass;
         self.bypass = left.saturating_sub(items);

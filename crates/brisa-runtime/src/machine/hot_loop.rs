@@ -76,8 +76,12 @@ pub(super) fn by_key<W: Worker, T: Send + Sync + 'static, By: Keying<T, W::Key>>
         let mut session = keeper.session(env);
         let (hashing, fields) = (session.states.hashing.clone(), session.scene.place.key_fields());
         let hash_of = |item: &T| hashing.fed(|hasher| By::hash(item, fields, hasher)) as u32;
-        // A worker without a key may still be routed by one, whose hash is not for its table.
-        let mut hashes = if Keeper::<W>::HAS_KEY { &batch.hashes[..] } else { &[] };
+        let mut run = Run { items, stamps, done: &mut done, opened_by: &mut opened_by };
+        if !Keeper::<W>::HAS_KEY {
+            let Some(first) = items.first() else { return Ok(()) };
+            return run.each_alike(&mut session, hash_of(first), By::key(first, fields), handler);
+        }
+        let mut hashes = &batch.hashes[..];
         let large = session.states.table.is_large();
         if large && hashes.is_empty() {
             // A stretch at a time, which is then still in cache for its turn.
@@ -86,7 +90,6 @@ pub(super) fn by_key<W: Worker, T: Send + Sync + 'static, By: Keying<T, W::Key>>
             hashes = &spare_hashes;
         }
         let hashes = hashes.get(range.start..).unwrap_or_default();
-        let mut run = Run { items, stamps, done: &mut done, opened_by: &mut opened_by };
         if hashes.is_empty() {
             return run.each::<false, W, By>(&mut session, &[], |_, item| hash_of(item), handler);
         }
@@ -117,6 +120,46 @@ struct Run<'a, T> {
 }
 
 impl<T> Run<'_, T> {
+    /// The loop for a worker with one state, which is looked up once.
+    #[inline(never)]
+    fn each_alike<W: Worker>(
+        &mut self,
+        session: &mut Session<W>,
+        hash: u32,
+        key: W::Key,
+        handler: &impl Handler<W, T>,
+    ) -> Result {
+        let (slot, mut sequel) = match session.states.table.find(hash, &key) {
+            Some(slot) => (slot, Sequel::default()),
+            None => {
+                *self.opened_by = Some(0);
+                session.open(hash, key, self.stamps.first())?
+            }
+        };
+        let (entry, done) = (session.states.table.change(slot), &mut *self.done);
+        let (worker, scene) = (&mut *session.worker, &mut session.scene);
+        let mut each = |index: usize, item, stamp| -> Result<bool> {
+            let asked = call(worker, scene, entry, stamp, |worker, state, context| {
+                handler(worker, item, state, context)
+            })?;
+            (*done, sequel) = (index + 1, asked.after(sequel));
+            Ok(sequel.is_nothing())
+        };
+        let mut items = self.items.iter().enumerate();
+        // Apart, so that the loop without stamps has no test for them.
+        if self.stamps.is_empty() {
+            while let Some((index, item)) = items.next()
+                && each(index, item, None)?
+            {}
+        } else {
+            while let Some((index, item)) = items.next()
+                && each(index, item, self.stamps.get(index))?
+            {}
+        }
+        session.follow_up(slot, sequel);
+        Ok(())
+    }
+
     /// The hot loop. For a `LARGE` table, `hashes` are those to prefetch, from the first item on.
     #[inline(never)]
     fn each<const LARGE: bool, W: Worker, By: Keying<T, W::Key>>(

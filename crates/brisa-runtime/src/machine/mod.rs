@@ -58,7 +58,9 @@ impl From<Trouble> for Mishap {
 /// Each method does a bounded amount of work, and stops early when an outlet fills.
 pub(crate) trait Machine: Any + Send {
     /// Makes the worker's struct anew, and starts it.
-    fn start(&mut self, env: &mut Env) -> Result<(), Mishap>;
+    fn start(&mut self, _env: &mut Env) -> Result<(), Mishap> {
+        Ok(())
+    }
 
     /// Handles up to `most` items of `work`.
     fn handle(&mut self, work: &mut Work, most: usize, env: &mut Env) -> Result<(), Mishap>;
@@ -86,14 +88,25 @@ pub(crate) trait Machine: Any + Send {
     }
 
     /// No timer on `clock` is due before this.
-    fn next_timer(&self, clock: Clock) -> Option<Time>;
+    fn next_timer(&self, _clock: Clock) -> Option<Time> {
+        None
+    }
 
     /// Fires up to `most` of the timers on `clock` that are due by `until`.
-    fn fire(&mut self, clock: Clock, until: Time, most: usize, env: &mut Env)
-    -> Result<(), Mishap>;
+    fn fire(
+        &mut self,
+        _clock: Clock,
+        _until: Time,
+        _most: usize,
+        _env: &mut Env,
+    ) -> Result<(), Mishap> {
+        Ok(())
+    }
 
     /// Finishes up to `most` keys. Gives how many, which is 0 when none is left.
-    fn finish(&mut self, most: usize, env: &mut Env) -> Result<usize, Mishap>;
+    fn finish(&mut self, _most: usize, _env: &mut Env) -> Result<usize, Mishap> {
+        Ok(0)
+    }
 
     /// For a worker that only selects items: whether each passes, unless it fails on one.
     fn select(&self, _batch: &dyn AnyBatch) -> Option<Vec<bool>> {
@@ -105,11 +118,16 @@ pub(crate) trait Machine: Any + Send {
         false
     }
 
-    /// Puts whatever it holds back into the outlets, ahead of a signal or a drain.
+    /// Puts whatever it holds back into the outlets, ahead of a drain or the end.
     fn release(&mut self, _env: &mut Env) {}
 
+    /// Releases what must not fall behind a watermark.
+    fn before_watermark(&mut self, env: &mut Env) {
+        self.release(env);
+    }
+
     /// Drops the worker's struct for good. Its state stays.
-    fn stop(&mut self);
+    fn stop(&mut self) {}
 
     /// `None` for one such as a combiner, which holds nothing once it is drained.
     fn saving(&mut self) -> Option<&mut dyn Saving> {
@@ -121,8 +139,12 @@ pub(crate) trait Machine: Any + Send {
         None
     }
 
-    fn live_keys(&self) -> usize;
+    fn live_keys(&self) -> usize {
+        0
+    }
 
     /// Its [`States`].
-    fn states(&self) -> &dyn Any;
+    fn states(&self) -> &dyn Any {
+        &()
+    }
 }

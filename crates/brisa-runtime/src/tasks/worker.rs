@@ -347,13 +347,17 @@ impl Driver {
         if self.next_timer(Clock::Event).is_some_and(|due| due <= self.env.moment.watermark) {
             return;
         }
-        self.send_everything();
         self.doing = match signal {
             Signal::Watermark(_) => {
+                self.machine.before_watermark(&mut self.env);
                 self.env.outlets.signal(signal);
+                self.publish_counts();
                 Doing::Nothing
             }
-            Signal::End(_) => Doing::Finishing,
+            Signal::End(_) => {
+                self.send_everything();
+                Doing::Finishing
+            }
         };
     }
 

@@ -259,7 +259,14 @@ impl Worker for Counter {
             EMIT_TIMER => self.running().report_all(totals, context),
             #[cfg(feature = "nats")]
             sites::SEND_TIMER => self.send(totals, context),
-            _ => self.running().forget(totals, context),
+            _ => {
+                // A site that works off a backlog passes periods faster than its timer sends them.
+                #[cfg(feature = "nats")]
+                if self.site.is_some() {
+                    self.send(totals, context);
+                }
+                self.running().forget(totals, context);
+            }
         }
         Ok(())
     }

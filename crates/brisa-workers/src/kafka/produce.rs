@@ -55,6 +55,9 @@ struct Progress {
     id: String,
     unsent: VecDeque<usize>,
     in_flight: VecDeque<(usize, DeliveryFuture)>,
+    /// A broker refuses a whole batch for one message's sake, or for its size. So these are sent again one at a time.
+    suspects: VecDeque<usize>,
+    is_one_by_one: bool,
     refused: Vec<(usize, Code)>,
 }
 
@@ -113,7 +116,10 @@ impl Produce {
             {
                 Ok(_) => self.troubles.all_is_well(),
                 Err(error) => match refusal(&error) {
-                    Some(code) => self.batch.refused.push((*index, code)),
+                    Some(code) if self.batch.is_one_by_one => {
+                        self.batch.refused.push((*index, code))
+                    }
+                    Some(_) => self.batch.suspects.push_back(*index),
                     None => {
                         self.batch.unsent.push_back(*index);
                         failure = Some(error);
@@ -155,7 +161,11 @@ impl Sink for Produce {
         {
             self.connect()?;
         }
-        while !self.batch.unsent.is_empty() {
+        while !(self.batch.unsent.is_empty() && self.batch.suspects.is_empty()) {
+            if self.batch.unsent.is_empty() {
+                self.batch.is_one_by_one = true;
+                self.batch.unsent.extend(self.batch.suspects.pop_front());
+            }
             self.batch.unsent.make_contiguous().sort_unstable();
             self.send(items)?;
             self.settle().await?;

@@ -146,6 +146,7 @@ impl Reader {
                 return if is_flowing { Ok(()) } else { Err(error) };
             }
         };
+        self.consumer.context().all_is_well();
         match starts {
             Some(starts) => self.assign(&starts, bookmarks, out)?,
             None if ends.len() != bookmarks.len() => self.footing = Footing::Unassigned,
@@ -179,7 +180,15 @@ impl Reader {
         let (topic, partitions) = (&self.topic, &mut self.intake.partitions);
         let offsets = list(topic, starts.iter().map(|&start| Offset::Offset(start)));
         offsets.and_then(|offsets| self.consumer.assign(&offsets)).map_err(Error::retry)?;
-        self.footing = Footing::Assigned;
+        let is_unmoved = bookmarks.iter().map(|read| &read.next).eq(starts);
+        if std::mem::replace(&mut self.footing, Footing::Assigned) == Footing::OutOfRange
+            && is_unmoved
+        {
+            let reason = format_args!(
+                "a partition of topic `{topic}` lost its end and has grown again, so messages may be lost"
+            );
+            out.reject("", None, reason);
+        }
         partitions.truncate(starts.len());
         partitions.extend((partitions.len()..starts.len()).map(|index| Partition {
             source: out.place().source(&format!("topic {topic} partition {index}")),
@@ -234,8 +243,11 @@ impl Intake {
     }
 
     fn emit(&mut self, out: &mut Emitter<Record>) {
+        let latest = out.latest_time();
         self.messages.emit(out, |record, time, (index, key)| {
-            self.partitions[index].progress.observe(time);
+            if time <= latest {
+                self.partitions[index].progress.observe(time);
+            }
             self.key_field.as_ref().inspect(|name| record.set(name, key));
         });
     }

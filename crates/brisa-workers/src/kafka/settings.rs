@@ -44,6 +44,12 @@ impl TryFrom<BTreeMap<String, Value>> for Settings {
                 other => _ = settings.insert(name, other.to_string()),
             }
         }
+        if ["acks", "request.required.acks"]
+            .iter()
+            .any(|name| settings.get(*name).is_some_and(|acks| acks == "0"))
+        {
+            return Err("with `acks` at 0, records could be lost".to_owned());
+        }
         match RESERVED.iter().find(|(name, _)| settings.contains_key(*name)) {
             Some((name, reason)) => Err(format!("`{name}` cannot be set: {reason}")),
             None => Ok(Self(settings)),
