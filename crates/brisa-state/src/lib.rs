@@ -17,6 +17,7 @@ mod join;
 mod ring;
 mod slider;
 mod step_ring;
+mod tickets;
 mod ttl_map;
 mod ttl_store;
 

@@ -10,8 +10,9 @@ use brisa::{
     Result, Text, Time, Topology, Watermark, Worker, worker,
 };
 
-use super::events::{Bid, CHUNK, Event, Events, Person, share};
+use super::events::{Bid, CHUNK, Event, Events, Person, turn};
 use super::rules::*;
+use crate::THREADS;
 use crate::digest::Digest;
 use crate::engines::brisa::{Check, digest, load};
 
@@ -138,7 +139,8 @@ impl Generator for Source {
     }
 
     async fn generate(&mut self, done: &mut usize, out: &mut Emitter<Self::Out>) -> Result<Flow> {
-        let Some((chunk, watermark)) = share(self.0, out.place().index()).nth(*done / CHUNK) else {
+        let Some((chunk, watermark)) = turn(self.0, *done / CHUNK * THREADS + out.place().index())
+        else {
             out.watermark(Time::MAX);
             return Ok(Flow::End);
         };

@@ -72,8 +72,11 @@ impl Event {
 
 /// One source's turns, each with the time before which it has no further event.
 pub fn share(events: Events, source: usize) -> impl Iterator<Item = (Events, u64)> + Send {
-    let turns = events.chunks(CHUNK).enumerate().skip(source).step_by(THREADS);
-    turns.map(|(turn, chunk)| (chunk, ((turn + THREADS) * CHUNK) as u64 * SPACING))
+    (source..).step_by(THREADS).map_while(move |number| turn(events, number))
+}
+
+pub fn turn(events: Events, number: usize) -> Option<(Events, u64)> {
+    Some((events.chunks(CHUNK).nth(number)?, ((number + THREADS) * CHUNK) as u64 * SPACING))
 }
 
 pub fn generate(count: usize, seed: u64) -> Events {

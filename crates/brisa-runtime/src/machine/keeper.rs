@@ -9,7 +9,7 @@ use serde_json::json;
 use super::input::Visits;
 use super::session::{Lives, Session};
 use super::{AnyInput, Env, Machine, Mishap, Saving, Showing};
-use crate::api::{KeyOf, NoKey, Place, Result, Scene, Time, Worker};
+use crate::api::{Context, KeyOf, NoKey, Place, Result, Scene, Time, Worker};
 use crate::dead_letters::Letter;
 use crate::define::Factory;
 use crate::flow::{AnyBatch, Stamp, Work};
@@ -175,35 +175,33 @@ impl<W: Worker> Machine for Keeper<W> {
         most: usize,
         env: &mut Env,
     ) -> std::result::Result<(), Mishap> {
-        for _ in 0..most {
-            let Some((key, timer)) = self.timers.pop_due(clock, until) else { break };
-            // An `open` that failed can leave a timer without a key.
-            let Some(slot) = self.states.slot_of(&key) else { continue };
-            let stamp = Stamp::at(timer.due);
-            let fired = guard(|| {
-                self.session(env).call(slot, Some(&stamp), |worker, state, context| {
+        let mut in_hand = None;
+        let fired = guard(|| {
+            let mut session = self.session(env);
+            for _ in 0..most {
+                let Some(due) = session.scene.timers.pop_due(clock, until) else { break };
+                let (key, timer) = in_hand.insert(due);
+                // An `open` that failed can leave a timer without a key.
+                let Some(slot) = session.states.slot_of(key) else { continue };
+                let fire = |worker: &mut W, state: &mut _, context: &mut Context<W>| {
                     worker.timer(&timer.name, state, context)
-                })
-            });
-            match fired {
-                Ok(false) => {}
-                Ok(true) => break,
-                Err(trouble) => {
-                    if trouble.is_retry() {
-                        self.timers.set(&key, &timer.name, clock, timer.due);
-                    }
-                    let shown =
-                        serde_json::to_value(&key).unwrap_or_else(|_| format!("{key:?}").into());
-                    let record = json!({ "timer": timer.name, "key": shown }).to_string().into();
-                    let letter = Letter { record, origin: None, reason: trouble.to_string() };
-                    return Err(Mishap {
-                        letter: Some(letter.into()),
-                        ..self.mishap(trouble, &key, false)
-                    });
+                };
+                if session.call(slot, Some(&Stamp::at(timer.due)), fire)? {
+                    break;
                 }
             }
-        }
-        Ok(())
+            Ok(())
+        });
+        fired.map_err(|trouble| {
+            let Some((key, timer)) = in_hand else { return trouble.into() };
+            if trouble.is_retry() {
+                self.timers.set(&key, &timer.name, clock, timer.due);
+            }
+            let shown = serde_json::to_value(&key).unwrap_or_else(|_| format!("{key:?}").into());
+            let record = json!({ "timer": timer.name, "key": shown }).to_string().into();
+            let letter = Letter { record, origin: None, reason: trouble.to_string() };
+            Mishap { letter: Some(letter.into()), ..self.mishap(trouble, &key, false) }
+        })
     }
 
     fn finish(&mut self, most: usize, env: &mut Env) -> std::result::Result<usize, Mishap> {

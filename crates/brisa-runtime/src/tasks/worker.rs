@@ -16,7 +16,7 @@ use crate::state::Clock;
 use crate::world;
 
 /// How many timers fire before the worker looks up.
-const TIMERS_AT_ONCE: usize = 64;
+const TIMERS_AT_ONCE: usize = 256;
 
 /// The lock is held for a turn: by the actor, by a sender that lends its thread, or by a query.
 pub(crate) struct WorkerTask(Mutex<Driver>);
