@@ -77,7 +77,8 @@ impl Source {
         if encoding != UTF_8 {
             let mut decoder = DecodeReaderBytesBuilder::new();
             decoder.encoding(Some(encoding)).bom_sniffing(false);
-            source = source.wrap(|bytes| decoder.build(bytes));
+            // Asked for less than a character, the decoder loses the rest of the input's last one.
+            source = source.wrap(|bytes| BufReader::new(decoder.build(bytes)));
             (source.is_transcoded, source.plain_from) = (true, None);
         } else if head.iter().take(2).any(|&byte| byte == 0) {
             return Err(invalid(

@@ -154,3 +154,12 @@ fn an_endless_line_and_too_many_columns_are_refused() {
     let wide = read("a,".repeat(100_001).as_bytes(), &CsvOptions::default(), 1 << 20, false);
     assert_eq!(wide.unwrap_err(), "line 1: it has more than 100000 columns");
 }
+
+#[test]
+fn a_last_character_that_is_cut_short_reads_the_same_at_every_chunk_size() {
+    for size in 1..9 {
+        let source = Source::new(&b"\xff\xfea\0b"[..], false);
+        let chunk = Chunks::new(source, None).unwrap().with_size(size).next_chunk().unwrap();
+        assert_eq!(chunk.unwrap().into_text().0, "a\u{fffd}", "size {size}");
+    }
+}
