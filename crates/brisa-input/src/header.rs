@@ -42,6 +42,9 @@ pub struct Header {
     pub lines: u32,
     /// How many of those hold a title.
     pub title_lines: usize,
+    /// The line that it begins on, or 0 if there is none. A quoted name may take it over several.
+    #[serde(skip)]
+    pub first_line: u32,
     /// What the first rows leave open, each with the option of `read` that would settle it.
     #[serde(skip)]
     pub doubts: Vec<(String, &'static str)>,
@@ -217,6 +220,7 @@ fn describe<'a>(
         dialect: Dialect { decimal, ..sample.dialect },
         lines: above + if is_header { row.last_line } else { 0 },
         title_lines: index,
+        first_line: if is_header { above + row.line } else { 0 },
         doubts,
     };
     Ok(Some((header, if is_header { row.ordinal } else { 0 })))

@@ -128,7 +128,7 @@ fn render(header: &Header, columns: &[Seen]) -> String {
     };
     let mut schema = format!(
         "--delim={delimiter}\n--nHeader={}\n# name, NIO code, input kind, repository\n",
-        header.lines
+        header.first_line
     );
     let mut taken = AHashSet::new();
     for ((name, column), number) in header.names.iter().zip(columns).zip(1..) {
@@ -143,4 +143,29 @@ fn render(header: &Header, columns: &[Seen]) -> String {
         let _ = writeln!(schema, "{name}\t{}", column.describe(&name));
     }
     schema
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::tools::from_sv;
+
+    /// The rows that `fromSV` makes with the inferred schema.
+    fn converted(csv: &str) -> Vec<u8> {
+        let folder = tempfile::tempdir().unwrap();
+        let (inputs, schema) = ([folder.path().join("in")], folder.path().join("in.sc"));
+        std::fs::write(&inputs[0], csv).unwrap();
+        infer(&inputs, None, None).unwrap();
+        std::fs::write(&schema, std::fs::read_to_string(&schema).unwrap() + "--zip").unwrap();
+        let mut rows = Vec::new();
+        assert_eq!(from_sv(&schema, &inputs, &mut rows).unwrap().faults, 0, "{csv:?}");
+        rows
+    }
+
+    #[test]
+    fn a_header_may_take_several_lines() {
+        for csv in ["\"a\nb,c\",d\n1,2\n", "a,\"b\n\"\n1,\"2\"\n"] {
+            assert_eq!(converted(csv), [1, 2].map(i32::to_ne_bytes).concat(), "{csv:?}");
+        }
+    }
 }
