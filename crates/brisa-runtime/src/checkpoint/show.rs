@@ -16,6 +16,8 @@ use crate::define::Registry;
 
 /// A live run may replace a checkpoint while it is being read.
 const ATTEMPTS: usize = 20;
+/// Each name within a name doubles its escapes, so a map this deep in them is shown as a list of pairs.
+const DEEPEST_NAME: usize = 2;
 
 type Typed = fn(&[u8], &View) -> Option<OwnedValue>;
 
@@ -64,7 +66,13 @@ fn shown(typed: Typed, saved: &[u8], view: &View) -> io::Result<OwnedValue> {
 }
 
 fn untyped(value: &rmpv::Value) -> OwnedValue {
+    untyped_within(value, 0)
+}
+
+/// `names` counts the members' names that the value lies within.
+fn untyped_within(value: &rmpv::Value, names: usize) -> OwnedValue {
     use rmpv::Value::{Array, Binary, Boolean, Ext, F32, F64, Integer, Map, Nil, String};
+    let inner = |value| untyped_within(value, names);
     match value {
         Nil => Value::NULL.into(),
         Boolean(flag) => (*flag).into(),
@@ -73,12 +81,13 @@ fn untyped(value: &rmpv::Value) -> OwnedValue {
         F64(number) => (*number).into(),
         String(text) => text.as_str().into(),
         Binary(bytes) | Ext(_, bytes) => OwnedValue::list(bytes.iter().copied()),
-        Array(values) => OwnedValue::list(values.iter().map(untyped)),
-        Map(members) => OwnedValue::object(
-            members
-                .iter()
-                .map(|(name, value)| (untyped(name).borrow().to_string(), untyped(value))),
+        Array(values) => OwnedValue::list(values.iter().map(inner)),
+        Map(members) if names >= DEEPEST_NAME => OwnedValue::list(
+            members.iter().map(|(name, value)| OwnedValue::list([inner(name), inner(value)])),
         ),
+        Map(members) => OwnedValue::object(members.iter().map(|(name, value)| {
+            (untyped_within(name, names + 1).borrow().to_string(), inner(value))
+        })),
     }
 }
 
@@ -206,4 +215,19 @@ fn whole_stage(
         lines.extend((count > 0).then(|| vec![(what, count.into())]));
     }
     Ok(lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn maps_within_names_do_not_swell() {
+        let shown = |depth| {
+            let saved = [vec![0x81; depth], vec![1; depth + 1]].concat();
+            untyped(&codec::untyped(&saved).unwrap()).borrow().to_string()
+        };
+        assert_eq!(shown(2), r#"{"{\"1\":1}":1}"#);
+        assert!(shown(20).len() < 200);
+    }
 }

@@ -35,6 +35,12 @@ pub(super) fn number_of(name: &str) -> Option<u64> {
     number.parse().ok()
 }
 
+/// A manifest that names anything else could have any file on the machine read.
+fn is_segment_name(name: &str) -> bool {
+    let numbers = name.strip_suffix(".segment").and_then(|rest| rest.split_once('-'));
+    numbers.is_some_and(|(number, log)| number.parse::<u64>().is_ok() && log.parse::<u64>().is_ok())
+}
+
 /// A checkpoint that is whole.
 pub(crate) struct Found {
     number: u64,
@@ -91,10 +97,13 @@ async fn load(storage: &dyn Storage, number: u64) -> Result<Result<Found, String
     };
     let mut loaded = manifest.clone();
     for segment in Vec::from_iter(loaded.logs().flat_map(|log| &mut log.segments)) {
-        if let Content::File { name, bytes, checksum } = &segment.content {
-            let Some(file) = read(name).await? else { return damage(name, "is missing") };
+        if let Content::File { name: part, bytes, checksum } = &segment.content {
+            if !is_segment_name(part) {
+                return damage(&name, &format!("is malformed: {part:?} is no segment's name"));
+            }
+            let Some(file) = read(part).await? else { return damage(part, "is missing") };
             if file.len() as u64 != *bytes || crc32fast::hash(&file) != *checksum {
-                return damage(name, "is damaged or cut short");
+                return damage(part, "is damaged or cut short");
             }
             segment.content = Content::Inline(file);
         }
@@ -270,5 +279,18 @@ impl Store {
             }
         }
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_segment_lies_within_its_storage() {
+        assert!(is_segment_name("0000000002-8.segment"));
+        for name in ["", "/other", "../2-8.segment", "2-/../../8.segment", "2-8\0.segment"] {
+            assert!(!is_segment_name(name), "{name:?}");
+        }
     }
 }
