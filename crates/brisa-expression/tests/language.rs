@@ -149,6 +149,20 @@ fn what_is_past_a_limit_is_refused_and_a_long_chain_is_not() {
 }
 
 #[test]
+fn a_row_cannot_ask_for_a_huge_text() {
+    check(
+        &Record::new().with("s", "a".repeat(10_000)),
+        &[
+            ("s.replace('a', s).size()", Err("longer than 64 MiB")),
+            ("s.replaceRegex('a', s).size()", Err("longer than 64 MiB")),
+            ("s.replaceRegex('.+', s.replace('a', '$0')).size()", Err("longer than 64 MiB")),
+            ("s.split('').join(s).size()", Err("longer than 64 MiB")),
+            ("[s.replace(s, s).size(), s.replaceRegex('a+', s).size()]", Ok("[10000,10000]")),
+        ],
+    );
+}
+
+#[test]
 fn it_names_the_fields_that_it_needs() {
     let source = "a.b > record['c d'] && has(e) && e.f > 0 && g.exists(x, x > 1)";
     assert!(source.parse::<Expression>().unwrap().fields().eq(["a.b", "c d", "g"]));

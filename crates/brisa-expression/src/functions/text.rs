@@ -6,7 +6,10 @@ use super::Parameter::{Number, Present, Regex, Text};
 use super::convert::string;
 use super::{Function, function};
 use crate::datum::{Class, Datum};
-use crate::expression::Result;
+use crate::expression::{ExpressionError, Result};
+
+/// Some functions multiply the lengths of two fields, so that one row could ask for all memory.
+const LONGEST_TEXT: usize = 64 << 20;
 
 pub(super) static FUNCTIONS: &[Function] = &[
     function("size", &[Present], |values| match values[0].class() {
@@ -28,7 +31,15 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("upperAscii", &[Text], |values| changed(values, str::to_ascii_uppercase)),
     function("trim", &[Text], |values| changed(values, |text| text.trim().to_owned())),
     function("replace", &[Text, Text, Text], |values| {
-        Ok(Datum::Text(values[0].text()?.replace(&*values[1].text()?, &values[2].text()?)))
+        let (text, old, new) = (values[0].text()?, values[1].text()?, values[2].text()?);
+        // Counting takes a second pass, which short texts are spared.
+        if (text.len() + 1).saturating_mul(new.len() + 1) > LONGEST_TEXT {
+            let count = text.matches(&*old).count();
+            check_length(
+                count.saturating_mul(new.len()).saturating_add(text.len() - count * old.len()),
+            )?;
+        }
+        Ok(Datum::Text(text.replace(&*old, &new)))
     }),
     function("substring", &[Text, Number, Number], |values| {
         let position = |value: &Datum| value.whole::<usize>("a position in text");
@@ -50,8 +61,10 @@ pub(super) static FUNCTIONS: &[Function] = &[
     function("join", &[Present, Text], |values| {
         let separator = values.get(1).map_or(Ok("".into()), Datum::text)?;
         let list = values[0].list()?;
-        let parts = list.iter().filter(|part| !part.is_missing()).map(string);
-        Ok(Datum::Text(Vec::from_iter(parts).join(&separator)))
+        let parts = Vec::from_iter(list.iter().filter(|part| !part.is_missing()).map(string));
+        let between = parts.len().saturating_sub(1).saturating_mul(separator.len());
+        check_length(between.saturating_add(parts.iter().map(String::len).sum()))?;
+        Ok(Datum::Text(parts.join(&separator)))
     })
     .optional(1),
     function("matches", &[Text, Regex], |values| {
@@ -73,9 +86,28 @@ pub(super) static FUNCTIONS: &[Function] = &[
         let template = GROUP.replace_all(&template, |found: &regex::Captures| {
             found.get(2).map_or("$$".to_owned(), |group| format!("${{{}}}", group.as_str()))
         });
-        Ok(Datum::Text(values[1].prepared_regex().replace_all(&text, template).into()))
+        replace_regex(&text, values[1].prepared_regex(), &template).map(Datum::Text)
     }),
 ];
+
+fn check_length(bytes: usize) -> Result<()> {
+    match bytes {
+        ..=LONGEST_TEXT => Ok(()),
+        _ => Err(ExpressionError::new("the text could be longer than 64 MiB")),
+    }
+}
+
+fn replace_regex(text: &str, regex: &regex::Regex, template: &str) -> Result<String> {
+    // A match gives the template, with at most the match's own length for each group in it.
+    if (text.len() + 1).saturating_mul(template.len() + 1) > LONGEST_TEXT {
+        let groups = template.matches('$').count();
+        check_length(regex.find_iter(text).fold(text.len(), |bytes, found| {
+            let most = found.len().saturating_mul(groups).saturating_add(template.len());
+            (bytes - found.len()).saturating_add(most)
+        }))?;
+    }
+    Ok(regex.replace_all(text, template).into())
+}
 
 fn test(values: &[Datum], holds: impl Fn(&str, &str) -> bool) -> Result<Datum<'static>> {
     Ok(Datum::Boolean(holds(&values[0].text()?, &values[1].text()?)))
