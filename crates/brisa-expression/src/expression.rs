@@ -59,7 +59,7 @@ impl Expression {
         matches!(self.root, Node::Constant(_))
     }
 
-    /// False if its value is surely no boolean.
+    /// False if its value, or that of either branch of a `?`, is surely no boolean.
     pub fn may_be_condition(&self) -> bool {
         self.root.may_be_condition()
     }
