@@ -225,6 +225,18 @@ async fn a_node_that_joins_gets_its_share_unless_its_topology_differs() {
     };
     console.until("api/cluster", |all| is_shared(all.as_array().unwrap())).await;
     assert!(console.get("metrics").await.1.contains("brisa_stage_keys{partition=\"counts-"));
+    nats.publish("in.a", events(0..230)).await;
+    nats.output(230).await;
+    let mut found = 0;
+    for key in 0..23 {
+        let (status, reply) = console.get(&format!("api/state/counts/{key}")).await;
+        found += usize::from(status == 200);
+        assert!(
+            reply.contains(if status == 200 { "10" } else { "another node may have it" }),
+            "{reply}"
+        );
+    }
+    assert!((1..23).contains(&found));
     folder.write("t.toml", text.replace("2h", "3h"));
     let refused = node(&folder, &nats.url).finish();
     assert!(

@@ -127,3 +127,26 @@ fn a_line_from_a_pipe_comes_out_at_once_and_then_the_workers_sleep() {
     assert!((0..100).any(is_idle));
     assert_eq!(run.finish().status, 0);
 }
+
+#[test]
+fn completions_know_the_commands() {
+    let script = Folder::new().brisa(&["completions", "bash"]).stdout;
+    assert!(script.contains("--checkpoint-every") && script.contains("-F _brisa"));
+}
+
+/// `.ci/install` builds one.
+#[test]
+fn a_new_project_overwrites_nothing() {
+    let folder = Folder::new();
+    assert_eq!(folder.brisa(&["new", "My Spikes"]).status, 0);
+    assert!(folder.read("My Spikes/Cargo.toml").contains("name = \"my-spikes\""));
+    for (arguments, reason) in [
+        (&["new", "My Spikes"][..], "is not empty"),
+        (&["new", "2nd"], "begins with a letter"),
+        (&["new", "other", "--source", "."], "is not a checkout"),
+    ] {
+        let refused = folder.brisa(arguments);
+        assert!(refused.status == 2 && refused.stderr.contains(reason), "{}", refused.stderr);
+    }
+    assert_eq!(folder.names(), ["My Spikes"]);
+}

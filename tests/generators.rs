@@ -1,4 +1,7 @@
-use brisa::{Emitter, Error, Flow, Generator, Result, worker};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use brisa::{Declaration, Emitter, Error, Flow, Generator, Result, worker};
 
 use crate::support::*;
 
@@ -77,4 +80,48 @@ async fn with_no_position_to_go_back_to_a_panic_keeps_what_was_emitted() {
         .await
         .unwrap();
     assert_eq!(out.all(), [(0, 1), (0, 2)]);
+}
+
+/// Each batch is one second on. The second worker is slow, and ends early.
+struct Racer(Arc<Mutex<Vec<(usize, i64)>>>);
+
+impl Generator for Racer {
+    type Out = u64;
+    type Position = i64;
+
+    fn declare(&self, stage: &mut Declaration<Self>) {
+        stage.shares_work();
+        stage.watermark(brisa::Watermark::Manual);
+        stage.max_lead(Duration::from_secs(3));
+    }
+
+    async fn generate(&mut self, second: &mut i64, out: &mut Emitter<u64>) -> Result<Flow> {
+        let index = out.place().index();
+        if index == 1 {
+            tokio::time::sleep(Duration::from_millis(1)).await;
+        }
+        *second += 1;
+        self.0.lock().unwrap().push((index, *second));
+        out.watermark(brisa::Time::from_secs(*second));
+        Ok(if *second < [100, 20][index] { Flow::More } else { Flow::End })
+    }
+}
+
+#[tokio::test]
+async fn a_worker_waits_for_a_slower_one_until_that_ends() {
+    let turns = Arc::new(Mutex::new(Vec::new()));
+    let (own, drop_all) = (turns.clone(), || brisa::FilterMap::new(|_: &u64| None::<()>));
+    let workers = brisa::Registry::new()
+        .with("racer", worker!(move || Racer(own.clone())))
+        .with("drop", worker!(move || drop_all()));
+    let mut master = brisa::Master::start(workers).unwrap();
+    let text = "generating.in = { worker = 'racer', count = 2, targets.out = 'random' }\nprocessing.out.worker = 'drop'";
+    master.load(brisa::Topology::parse(text).unwrap()).unwrap();
+    eventually(master.join()).await.unwrap();
+    let mut reached = [0, 0];
+    for &(index, second) in &*turns.lock().unwrap() {
+        reached[index] = second;
+        assert!(reached[1] == 20 || reached[0] <= reached[1] + 4, "{reached:?}");
+    }
+    assert_eq!(reached, [100, 20]);
 }

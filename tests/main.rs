@@ -22,6 +22,7 @@ mod http_in;
 mod http_out;
 mod kafka;
 mod keyed_state;
+mod manual;
 mod nats;
 mod nio;
 mod outbox;

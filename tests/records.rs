@@ -139,3 +139,19 @@ fn a_cell_becomes_the_type_that_the_struct_asks_for() {
     assert_eq!(read("2.0").unwrap().count, Some(2));
     assert!(read("300").unwrap_err().to_string().starts_with("field `count`: invalid value"));
 }
+
+#[test]
+fn a_lookup_that_matches_nothing_and_a_stage_that_leads_nowhere_are_warned_of() {
+    let folder = Folder::new();
+    folder.write("in.log-20240301", "a\n");
+    folder.write("table.csv", "code,name\na,Alpha\n");
+    let said = |column: &str| {
+        folder.write("t.toml", format!(
+            "generating.in = {{ worker = 'read', config.path = 'in.log*', targets.named = 'random' }}\n\
+             processing.named = {{ worker = 'lookup', config = {{ path = 'table.csv', on.line = '{column}' }} }}"
+        ));
+        folder.run(0).stderr
+    };
+    assert!(said("name").contains("no record has matched"));
+    assert!(!said("code").contains("no record has matched") && said("code").contains("go nowhere"));
+}

@@ -165,3 +165,17 @@ fn options_that_cannot_converge_are_refused() {
         assert!(folder.brisa(&["check", "t.toml"]).stderr.contains(want), "{want}");
     }
 }
+
+#[tokio::test]
+#[ignore = "needs nats-server"]
+async fn sites_that_disagree_or_share_a_name_are_warned_of() {
+    let nats = Nats::with_streams().await;
+    for (site, bound, warning) in
+        [("us", 400, "max 400"), ("eu", 101, "counts as the site `eu` too")]
+    {
+        let mut own = Branch::open(&nats.url, "eu", "", "max = 101, ");
+        let other = Branch::open(&nats.url, site, "", &format!("max = {bound}, "));
+        other.add("a", 1, 1).await;
+        own.run.as_mut().unwrap().until_logged(warning);
+    }
+}

@@ -165,7 +165,10 @@ impl Generator for Receiver {
             Reader::new(connection.clone(), &place.stream, position.bookmark).of_subject(&subject)
         });
         if self.in_hand.is_none() {
-            reader.wait().await.map_err(Error::retry)?;
+            reader.wait().await.map_err(|error| match error {
+                brisa_nats::Error::Misconfigured(reason) => Error::fatal(reason),
+                other => Error::retry(other),
+            })?;
         }
         position.senders.resize(cut.senders, (0, Time::MIN));
         while out.room() > 0 {

@@ -141,6 +141,9 @@ impl Node {
         };
         let has_rival =
             member.charter.has_rival(&member.connection, &member.node.names.state()).await?;
+        if has_rival {
+            tracing::info!(target: "cluster", "the cluster has run another topology; listening for nodes that still do");
+        }
         tokio::time::sleep(if has_rival { RECONNECTING } else { BEAT_EVERY * BEATS_TO_LISTEN })
             .await;
         member.hear(&mut heartbeats);
@@ -275,9 +278,15 @@ impl Member {
 
     async fn claim(&mut self, partition: usize) {
         let (name, segment, all) = self.partitions[partition].clone();
-        let Ok(lease) = Lease::read(&self.connection, &self.node.names, &name).await else {
-            self.watched.remove(&partition);
-            return;
+        let lease = match Lease::read(&self.connection, &self.node.names, &name).await {
+            Ok(lease) => lease,
+            Err(error) => {
+                if let brisa_nats::Error::Misconfigured(reason) = error {
+                    tracing::error!("{reason}");
+                }
+                self.watched.remove(&partition);
+                return;
+            }
         };
         let seen = self.watched.entry(partition).or_insert((lease.sequence, Instant::now()));
         if seen.0 != lease.sequence {

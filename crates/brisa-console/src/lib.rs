@@ -2,6 +2,7 @@
 //!
 //! It sees a run only through its [`Monitor`]. `docs/console.md` describes the routes.
 
+mod client;
 mod diagnosis;
 mod history;
 mod metrics;
@@ -20,9 +21,9 @@ use std::sync::Arc;
 pub use brisa_http::{Address, Token};
 use brisa_http::{Gate, Listener};
 use brisa_runtime::{Monitor, Placement};
+pub use client::{Sample, print_tap};
 use routes::Routes;
 use subjects::Subjects;
-pub use tap::{Sample, print_tap};
 use tokio::sync::watch;
 
 const MOST_CONNECTIONS: usize = 100;

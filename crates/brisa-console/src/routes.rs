@@ -101,6 +101,8 @@ impl Routes {
             .collect::<Result<_, _>>()
             .map_err(|_| Refusal::bad("the path is not valid UTF-8"))?;
         let subject = || self.subjects.named(query.get("partition")?);
+        let having = |stage| self.subjects.with_stage(query.get("partition")?, stage);
+        let elsewhere = self.subjects.elsewhere();
         match Vec::from_iter(parts.iter().map(|part| &**part))[..] {
             ["health"] => self.health(),
             ["metrics"] => {
@@ -119,11 +121,13 @@ impl Routes {
             ["api", "dead-letters"] => {
                 dead_letters(&subject()?.monitor).map(json).map_err(internal)
             }
-            ["api", "tap", stage] => tap::stream(&subject()?.monitor, stage, &query),
-            ["api", "state", stage, key] => state::of_key(&subject()?.monitor, stage, key).await,
+            ["api", "tap", stage] => tap::stream(&having(stage)?[0].monitor, stage, &query),
+            ["api", "state", stage, key] => {
+                state::of_key(&having(stage)?, stage, key, elsewhere).await
+            }
             ["api", "state", stage] => match query.get::<String>("key")? {
-                Some(key) => state::of_key(&subject()?.monitor, stage, &key).await,
-                None => state::keys(&subject()?.monitor, stage, &query).await,
+                Some(key) => state::of_key(&having(stage)?, stage, &key, elsewhere).await,
+                None => state::keys(&having(stage)?[0].monitor, stage, &query).await,
             },
             _ => Err(Refusal::new(
                 StatusCode::NOT_FOUND,

@@ -9,6 +9,7 @@ use hyper::StatusCode;
 use serde_json::json;
 
 use crate::routes::{Query, json, refusal};
+use crate::subjects::Subject;
 
 /// A worker is asked between two turns, and one call of its own can make a turn long.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -31,14 +32,22 @@ async fn asking<T>(
     tokio::time::timeout(PATIENCE, question).await.map_err(late)?.map_err(refusal)
 }
 
-pub(crate) async fn of_key(monitor: &Monitor, stage: &str, key: &str) -> Result<Reply, Refusal> {
-    match asking(stage, monitor.state(stage, key)).await? {
-        Some(state) => Ok(json(state.borrow())),
-        None => Err(Refusal::new(
-            StatusCode::NOT_FOUND,
-            format_args!("stage `{stage}` has no key `{key}`"),
-        )),
+pub(crate) async fn of_key(
+    subjects: &[Subject],
+    stage: &str,
+    key: &str,
+    elsewhere: &str,
+) -> Result<Reply, Refusal> {
+    for Subject { monitor, .. } in subjects {
+        if let Some(state) = asking(stage, monitor.state(stage, key)).await? {
+            return Ok(json(state.borrow()));
+        }
     }
+    let here = if elsewhere.is_empty() { "" } else { " here" };
+    Err(Refusal::new(
+        StatusCode::NOT_FOUND,
+        format_args!("stage `{stage}` has no key `{key}`{here}{elsewhere}"),
+    ))
 }
 
 pub(crate) async fn keys(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use brisa_http::Refusal;
 use brisa_runtime::{Monitor, Placement};
+use hyper::StatusCode;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::sync::watch;
@@ -64,6 +65,34 @@ impl Subjects {
                 "this node does not have that partition just now; /api/cluster tells which does",
             )
         })
+    }
+
+    /// The named partition, or else all here that have the stage. There is at least one.
+    pub fn with_stage(
+        &self,
+        partition: Option<String>,
+        stage: &str,
+    ) -> Result<Vec<Subject>, Refusal> {
+        let mut here = self.here();
+        if partition.is_some() || here.iter().any(|subject| subject.partition.is_empty()) {
+            return Ok(vec![self.named(partition)?]);
+        }
+        here.retain(|subject| subject.monitor.has_stage(stage));
+        let absent = || {
+            Refusal::new(
+                StatusCode::NOT_FOUND,
+                format_args!("no partition of this node has a stage `{stage}`{}", self.elsewhere()),
+            )
+        };
+        if here.is_empty() { Err(absent()) } else { Ok(here) }
+    }
+
+    /// Ends a message that something is not here.
+    pub fn elsewhere(&self) -> &'static str {
+        match self.placements.borrow().iter().all(|placement| placement.monitor.is_some()) {
+            true => "",
+            false => "; another node may have it, and /api/cluster lists them",
+        }
     }
 
     /// Empty unless it is a cluster.

@@ -14,7 +14,7 @@ const EXPECTED: &str = "a port such as 8080, or an IP address and a port such as
 
 impl Address {
     /// Whether only this machine can reach it.
-    pub fn is_loopback(self) -> bool {
+    pub(crate) fn is_loopback(self) -> bool {
         self.0.ip().to_canonical().is_loopback()
     }
 }

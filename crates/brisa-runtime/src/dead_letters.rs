@@ -60,7 +60,7 @@ fn remember(recent: &RecentLetters, line: &Line) -> io::Result<()> {
     })?;
     let mut recent = recent.lock();
     recent.truncate(most - 1);
-    recent.push_front((Time::now(), json));
+    recent.push_front((crate::world::now(), json));
     Ok(())
 }
 

@@ -137,7 +137,7 @@ impl<K, V> Deadlines<K, V> {
     }
 
     /// Takes out some entry, due or not.
-    pub fn pop_any(&mut self) -> Option<(K, V)> {
+    pub(crate) fn pop_any(&mut self) -> Option<(K, V)> {
         let (key, value, _) = self.remove_at(self.queue.first()?.slot);
         Some((key, value))
     }

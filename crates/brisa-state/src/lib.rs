@@ -23,7 +23,7 @@ mod ttl_store;
 
 pub use counter::{Delta, DeltaCounter, Refused};
 pub use deadlines::Deadlines;
-pub use join::Join;
+pub use join::{Join, Side};
 pub use ring::{Cell, Marker, Markers, Ring, RingError, Slot, Strength, Update};
 pub use slider::{Merge, Slider};
 pub use step_ring::StepRing;

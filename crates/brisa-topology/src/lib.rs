@@ -6,15 +6,18 @@ mod check;
 mod config;
 mod diagnostics;
 mod graph;
+mod mermaid;
 mod parse;
+mod schema;
 mod signature;
 mod stage;
 mod topology;
 
 pub use check::list_fields;
-pub use config::{Config, Secrets, option_names};
+pub use config::{Config, Secrets, duration, option_names};
 pub use diagnostics::{Diagnostics, Problem};
 pub use graph::{Edge, Graph, Node};
+pub use schema::schema;
 pub use signature::{
     InputPort, ItemShape, KeySource, OutputPort, Passage, Rule, Scope, Signature, Taken, Upstream,
     Watch,

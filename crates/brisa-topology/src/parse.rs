@@ -4,10 +4,9 @@ use toml::de::DeTable;
 
 use crate::config::{Config, Table, Value, Variables};
 use crate::diagnostics::{Diagnostics, Located, Problem, Source};
+use crate::schema::stage_keys;
 use crate::stage::{Count, Kind, Routing, Stage, Target};
 use crate::topology::Topology;
-
-const STAGE_KEYS: [&str; 7] = ["worker", "count", "key", "targets", "config", "restart", "ordered"];
 
 pub(crate) fn topology(source: Source, variables: Variables) -> Result<Topology, Diagnostics> {
     let root = match DeTable::parse(&source.text) {
@@ -90,7 +89,7 @@ impl Parser {
                     }
                 }
             }
-            _ => self.unknown("key", key, &STAGE_KEYS),
+            _ => self.unknown("key", key, &stage_keys().map(|(name, _)| name)),
         }
     }
 

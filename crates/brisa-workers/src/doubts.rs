@@ -14,5 +14,5 @@ pub(crate) fn doubt_times(place: &Place, option: &str) {
 /// For a worker that depends on order, when a record is older than one of its key that came before.
 #[cold]
 pub(crate) fn note_disorder(place: &Place) {
-    place.tally("records that came after a newer one of their key; `ordered = true` sorts them", 1);
+    place.doubt("records that came after a newer one of their key; `ordered = true` sorts them");
 }

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use ahash::AHashMap;
 use brisa_input::{CsvOptions, is_standard_stream};
@@ -11,10 +12,8 @@ use indexmap::{IndexMap, IndexSet};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::format::{Delimiter, Format};
-use crate::input::{
-    DecimalMark, Decoded, Decoder, EncodingName, FieldType, Files, Input, Jobs, check_named,
-};
+use crate::format::{DecimalMark, Delimiter, EncodingName, Format};
+use crate::input::{Decoded, Decoder, FieldType, Files, Input, Jobs, check_named};
 
 /// Reading more than this would hold up the other stages.
 const LARGE_FILE: u64 = 8 << 20;
@@ -64,6 +63,8 @@ pub(crate) struct Lookup {
 struct Table {
     fields: Vec<Field>,
     rows: AHashMap<RecordKey, Record>,
+    has_matched: AtomicBool,
+    has_missed: AtomicBool,
 }
 
 impl Lookup {
@@ -133,7 +134,8 @@ impl Lookup {
             ));
         }
 
-        let mut table = Table { rows: AHashMap::with_capacity(rows.len()), fields };
+        let mut table =
+            Table { rows: AHashMap::with_capacity(rows.len()), fields, ..Table::default() };
         for ((file, line), record) in rows {
             let (own_key, values) =
                 (RecordKey::of(&record, &key), |row| RecordKey::of(row, &table.fields));
@@ -207,11 +209,27 @@ impl Worker for Lookup {
         }
         let (row, mut joined) =
             (self.table.rows.get(&RecordKey::of(record, &self.key)), record.share());
+        let outcome = if row.is_some() { &self.table.has_matched } else { &self.table.has_missed };
+        if !outcome.load(Relaxed) {
+            outcome.store(true, Relaxed);
+        }
         let fields = self.table.fields.iter();
         joined.set_each(
             fields.map(|field| (field.name(), row.and_then(|row| field.get(row)).into())),
         );
         context.emit(joined);
+        Ok(())
+    }
+
+    fn finish(&mut self, (): &mut (), context: &mut Context<Self>) -> Result {
+        let is_futile =
+            self.table.has_missed.load(Relaxed) && !self.table.has_matched.load(Relaxed);
+        if is_futile && context.place().index() == 0 {
+            tracing::warn!(
+                "no record has matched a row of {}; see that `on` names the right column",
+                self.path.display()
+            );
+        }
         Ok(())
     }
 }

@@ -31,6 +31,21 @@ impl TimeOptions<'_> {
         Ok(self.time.map(|name| TimeField { field: Field::new(name), format }))
     }
 
+    /// For a generator of messages or requests.
+    #[cfg(any(feature = "http", feature = "kafka", feature = "nats"))]
+    pub fn declare_endless<G: Generator>(
+        &self,
+        max_delay: Option<Duration>,
+        stage: &mut Declaration<G>,
+    ) {
+        stage.endless();
+        self.declare(stage);
+        max_delay
+            .into_iter()
+            .for_each(|delay| stage.watermark(brisa_runtime::Watermark::Behind(delay)));
+        self.field().err().into_iter().for_each(|(option, reason)| stage.refuse(option, reason));
+    }
+
     pub fn declare<G: Generator>(&self, stage: &mut Declaration<G>) {
         self.max_ahead.into_iter().for_each(|ahead| stage.max_ahead(ahead));
         let about_time = [

@@ -19,7 +19,7 @@ use crate::sparse::Sparse;
 pub(crate) struct Top {
     /// How many.
     n: usize,
-    /// The field, which holds a number.
+    /// The field, which holds a number. For the smallest, rank by a negated copy that a `map` has set.
     #[schemars(with = "String")]
     by: Field,
     /// True ranks the rows of all windows together, at the end, as for the busiest days.
@@ -81,9 +81,15 @@ impl Worker for Top {
         if !(1..=MOST_SLOTS as usize).contains(&self.n) {
             stage.refuse("n", format_args!("it must be from 1 to {MOST_SLOTS}"));
         }
-        stage.refuse_if("n", move |taken| {
-            let reason = "`top` emits at the end, which endless input lacks; put a `window` with `every` before it, and leave out `overall`";
-            (taken.upstream.is_endless && (overall || !taken.upstream.is_windows)).then(|| reason.to_owned())
+        stage.refuse_if(if overall { "overall" } else { "n" }, move |taken| {
+            let remedy = if overall {
+                "leave out `overall`"
+            } else {
+                "put a `window` with `every` before it"
+            };
+            let is_refused = taken.upstream.is_endless && (overall || !taken.upstream.is_windows);
+            is_refused
+                .then(|| format!("`top` emits at the end, which endless input lacks; {remedy}"))
         });
     }
 

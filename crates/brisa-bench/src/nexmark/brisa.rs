@@ -3,11 +3,12 @@
 use std::hash::Hash;
 use std::marker::PhantomData;
 use std::sync::Arc;
+use std::time::Duration;
 
-use brisa::state::Join;
+use brisa::state::{Join, Side};
 use brisa::{
-    Context, Declaration, Definition, Emitter, FilterMap, Flow, Generator, Input, Item, Registry,
-    Result, Text, Time, Topology, Watermark, Worker, worker,
+    Context, Declaration, Definition, Emitter, FilterMap, Flow, Generator, Item, Registry, Result,
+    Text, Time, Topology, Watermark, Worker, worker,
 };
 
 use super::events::{Bid, CHUNK, Event, Events, Person, turn};
@@ -19,13 +20,6 @@ use crate::engines::brisa::{Check, digest, load};
 const PICK: &str = r#"
     generating.events = { worker = "events", count = 2, targets.pick = "random" }
     processing.pick = { worker = "pick", count = 2, targets.check = "random" }
-"#;
-
-const JOIN: &str = r#"
-    generating.events = { worker = "events", count = 2, targets = { people = "random", auctions = "random" } }
-    processing.people = { worker = "people", count = 2, targets.join = "keyhash" }
-    processing.auctions = { worker = "auctions", count = 2, targets.join = "keyhash" }
-    processing.join = { worker = "join", count = 2, targets.check = "random" }
 "#;
 
 const ONE_KEY: &str = r#"
@@ -52,11 +46,10 @@ pub fn run(query: u8, events: Events) -> Digest {
         1 => (PICK, vec![("pick", pick(in_euros)), check::<Bid>()]),
         2 => (PICK, vec![("pick", pick(sampled)), check::<(u64, u64)>()]),
         3 => (
-            JOIN,
+            ONE_KEY,
             vec![
-                ("people", pick(local_person)),
-                ("auctions", pick(local_auction)),
-                ("join", worker!(|| LocalItems)),
+                ("pick", pick(local_side)),
+                ("first", worker!(|| LocalItems)),
                 check::<(Person, u64)>(),
             ],
         ),
@@ -136,6 +129,7 @@ impl Generator for Source {
     fn declare(&self, stage: &mut Declaration<Self>) {
         stage.shares_work();
         stage.watermark(Watermark::Manual);
+        stage.max_lead(Duration::from_nanos(WINDOW));
     }
 
     async fn generate(&mut self, done: &mut usize, out: &mut Emitter<Self::Out>) -> Result<Flow> {
@@ -158,25 +152,19 @@ impl Generator for Source {
 struct LocalItems;
 
 impl Worker for LocalItems {
-    type In = (u64, Person);
+    type In = (u64, Side<Person, u64>);
     type Key = u64;
     type State = Join<Person, u64>;
     type Out = (Person, u64);
 
-    fn declare(&self, stage: &mut Declaration<Self>) {
-        stage.input(Input::named("auctions"), |_, (_, auction): &(u64, u64), join, context| {
-            join.add_right(*auction).for_each(|(person, id)| context.emit((person.clone(), *id)));
-            Ok(())
-        });
-    }
-
     fn process(
         &mut self,
-        (_, person): &Self::In,
+        (_, side): &Self::In,
         join: &mut Self::State,
         context: &mut Context<Self>,
     ) -> Result {
-        join.add_left(person.clone()).for_each(|(person, id)| context.emit((person.clone(), *id)));
+        join.add(side.clone())
+            .for_each(|(person, auction)| context.emit((person.clone(), *auction)));
         Ok(())
     }
 }

@@ -5,9 +5,7 @@ use std::hash::Hash;
 use ahash::{AHashMap, AHashSet};
 
 use super::events::{Auction, Bid, Event, Events};
-use super::rules::{
-    SLIDE, WINDOW, end_of, in_euros, local_auction, local_person, sampled, windows_over,
-};
+use super::rules::{SLIDE, WINDOW, end_of, in_euros, sampled, windows_over};
 use crate::digest::Digest;
 
 fn of(rows: impl IntoIterator<Item: Hash>) -> Digest {
@@ -48,10 +46,13 @@ pub fn digest(query: u8, events: Events) -> Digest {
         1 => of(all.filter_map(in_euros)),
         2 => of(all.filter_map(sampled)),
         3 => {
-            let people = AHashMap::from_iter(all.clone().filter_map(local_person));
-            of(all
-                .filter_map(local_auction)
-                .filter_map(|(seller, id)| Some((people.get(&seller)?, id))))
+            let local = all
+                .clone()
+                .filter_map(Event::person)
+                .filter(|person| ["OR", "ID", "CA"].contains(&&*person.state));
+            let people = AHashMap::from_iter(local.map(|person| (person.id, person)));
+            let auctions = all.filter_map(Event::auction).filter(|auction| auction.category == 10);
+            of(auctions.filter_map(|auction| Some((people.get(&auction.seller)?, auction.id))))
         }
         4 => {
             let categories = group(sales(events).map(|(auction, price)| (auction.category, price)));

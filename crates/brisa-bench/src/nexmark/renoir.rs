@@ -15,21 +15,10 @@ pub fn run(query: u8, events: Events) -> Digest {
         1 => digest(pick(&context, events, in_euros), context),
         2 => digest(pick(&context, events, sampled), context),
         3 => {
-            // One pass over the events, as the others have.
-            let sides = pick(&context, events, |event| {
-                let person = local_person(event).map(|(id, person)| (id, Ok(person)));
-                person.or_else(|| local_auction(event).map(|(seller, id)| (seller, Err(id))))
-            });
-            let joined = sides.group_by(|(key, _)| *key).rich_flat_map({
-                let mut join = brisa::state::Join::default();
-                move |(_, (_, side))| match side {
-                    Ok(person) => Vec::from_iter(
-                        join.add_left(person).map(|(person, id)| (person.clone(), *id)),
-                    ),
-                    Err(id) => {
-                        Vec::from_iter(join.add_right(id).map(|(person, id)| (person.clone(), *id)))
-                    }
-                }
+            let mut join = brisa::state::Join::default();
+            let sides = pick(&context, events, local_side).group_by(|(key, _)| *key);
+            let joined = sides.rich_flat_map(move |(_, (_, side))| {
+                Vec::from_iter(join.add(side).map(|(person, id)| (person.clone(), *id)))
             });
             digest(joined.drop_key(), context)
         }

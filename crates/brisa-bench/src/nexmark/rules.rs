@@ -3,6 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use brisa::Text;
+use brisa::state::Side;
 use serde::{Deserialize, Serialize};
 
 use super::events::{Auction, Bid, Event, Person};
@@ -28,24 +29,25 @@ pub fn sampled(event: &Event) -> Option<(u64, u64)> {
     event.bid().filter(|bid| bid.auction % 123 == 0).map(|bid| (bid.auction, bid.price))
 }
 
-/// By their id.
-pub fn local_person(event: &Event) -> Option<(u64, Person)> {
-    let person = event.person().filter(|person| matches!(&*person.state, "OR" | "ID" | "CA"));
-    person.map(|person| (person.id, person.clone()))
-}
-
-/// Its id, by its seller's.
-pub fn local_auction(event: &Event) -> Option<(u64, u64)> {
-    event
-        .auction()
-        .filter(|auction| auction.category == 10)
-        .map(|auction| (auction.seller, auction.id))
+/// A person or an auction's id, by the person's id.
+#[inline]
+pub fn local_side(event: &Event) -> Option<(u64, Side<Person, u64>)> {
+    match event {
+        Event::Person(person) if matches!(&*person.state, "OR" | "ID" | "CA") => {
+            Some((person.id, Side::Left(Person::clone(person))))
+        }
+        Event::Auction(auction) if auction.category == 10 => {
+            Some((auction.seller, Side::Right(auction.id)))
+        }
+        _ => None,
+    }
 }
 
 /// A window's end and a person's id.
 pub type Newcomer = (u64, u64);
 
 /// With a name for registering, and without for opening an auction.
+#[inline]
 pub fn newcomer(event: &Event) -> Option<(Newcomer, Option<Text>)> {
     match event {
         Event::Person(person) => {
@@ -80,6 +82,7 @@ pub enum Offer {
 }
 
 /// By the auction's id.
+#[inline]
 pub fn offer(event: &Event) -> Option<(u64, Offer)> {
     match *event {
         Event::Auction(auction) => Some((auction.id, Offer::Auction(auction))),

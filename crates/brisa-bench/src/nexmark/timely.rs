@@ -146,19 +146,12 @@ fn windows<'s, T: 'static, S: Default + 'static, Out: IntoIterator<Item: 'static
 }
 
 fn local_items(events: Source) -> Items<(Person, u64)> {
-    let sides = pick(events, |event| {
-        let person = local_person(event).map(|(id, person)| (id, Ok(person)));
-        person.or_else(|| local_auction(event).map(|(seller, id)| (seller, Err(id))))
-    });
     let take = |joins: &mut AHashMap<u64, Join<Person, u64>>, (key, side), made: &mut Vec<_>| {
-        let (join, row) =
-            (joins.entry(key).or_default(), |(person, id): (&Person, &u64)| (person.clone(), *id));
-        match side {
-            Ok(person) => made.extend(join.add_left(person).map(row)),
-            Err(id) => made.extend(join.add_right(id).map(row)),
-        }
+        made.extend(
+            joins.entry(key).or_default().add(side).map(|(person, id)| (person.clone(), *id)),
+        );
     };
-    stateful(sides, by(|(key, _): &(u64, _)| *key), take, |_, _, _| {})
+    stateful(pick(events, local_side), by(|(key, _): &(u64, _)| *key), take, |_, _, _| {})
 }
 
 fn sales(events: Source) -> Items<Sale> {

@@ -24,6 +24,7 @@ pub struct Declaration<W> {
     pub(crate) blocking: bool,
     pub(crate) watermark: Option<Watermark>,
     pub(crate) max_ahead: Option<Duration>,
+    pub(crate) max_lead: Option<Duration>,
     pub(crate) pure: bool,
     pub(crate) binding: BTreeMap<String, String>,
     pub(crate) notes: BTreeMap<String, String>,
@@ -42,6 +43,7 @@ impl<W> Declaration<W> {
             blocking: false,
             watermark: None,
             max_ahead: None,
+            max_lead: None,
             pure: false,
             binding: BTreeMap::new(),
             notes: BTreeMap::new(),
@@ -188,6 +190,12 @@ impl<G: Generator> Declaration<G> {
     /// default is an hour, unless the watermark is [manual](Watermark::Manual).
     pub fn max_ahead(&mut self, ahead: Duration) {
         self.max_ahead = Some(ahead);
+    }
+
+    /// A worker waits while its watermark is more than this ahead of another's in the stage. What it sent meanwhile could
+    /// only pile up in later stages' state. One whose watermark stands still holds up the others.
+    pub fn max_lead(&mut self, lead: Duration) {
+        self.max_lead = Some(lead);
     }
 
     /// What `stage`, which `option` names, emits for its items are its [answers](crate::Place::answers), and must stay

@@ -48,7 +48,7 @@ impl Origin {
     pub(crate) const UNKNOWN: Self =
         Self { source: Source { generator: u32::MAX, name: Source::NAMELESS }, position: 0 };
 
-    /// For what a key emits of its own accord. It puts the keys in an order that every run agrees on.
+    /// For what a key emits of its own accord. It puts the keys in an order that every run of one build agrees on.
     pub(crate) fn of_key(key: &impl Hash) -> Self {
         Self { position: ahash::RandomState::with_seeds(0, 0, 0, 0).hash_one(key), ..Self::UNKNOWN }
     }

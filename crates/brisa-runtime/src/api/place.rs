@@ -1,21 +1,16 @@
 //! Where in the topology a worker runs.
 
-use std::any::{Any, TypeId};
-use std::collections::HashMap;
+use std::any::TypeId;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::{fmt, io};
 
 use brisa_record::Field;
-use brisa_topology::{Secrets, Upstream};
-use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use brisa_topology::Upstream;
 
-use super::{Answers, Result, Source, StagesAhead, Time, Timing};
-use crate::checkpoint::{CatchUp, make_folder, stage_folder};
-use crate::dead_letters::RecentLetters;
-use crate::flow::Watchers;
+use super::shared::{Common, SourceNames, Whole};
+use super::{Result, Source, Timing};
+use crate::checkpoint::{make_folder, stage_folder};
 
 /// A worker's stage, and its position in it.
 #[derive(Clone, Default)]
@@ -36,60 +31,6 @@ pub struct Place {
     pub(crate) ordinal: u32,
     pub(crate) whole: Arc<Whole>,
 }
-
-/// What the workers of all stages have together.
-#[derive(Default)]
-pub(crate) struct Whole {
-    pub finite: bool,
-    pub threads: usize,
-    pub has_checkpoints: bool,
-    /// It starts from a checkpoint that nothing has been written after.
-    pub follows_last: bool,
-    /// Set if those are in a folder.
-    pub folder: Option<PathBuf>,
-    pub source_names: Mutex<SourceNames>,
-    pub lasting: Arc<Lasting>,
-    pub is_partition: bool,
-    pub catch_up: Option<CatchUp>,
-    pub secrets: Secrets,
-    pub recent_letters: Arc<RecentLetters>,
-}
-
-pub(crate) type Lasting = Mutex<HashMap<(Arc<str>, TypeId), Arc<dyn Any + Send + Sync>>>;
-
-/// The names of inputs by number. State holds those numbers, so they go on across a restore.
-#[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct SourceNames {
-    forgotten: u32,
-    names: Vec<Box<str>>,
-}
-
-impl SourceNames {
-    /// Only the newest, so that years of rotated files do not swell each checkpoint.
-    pub fn to_save(&self) -> Self {
-        let old = self.names.len().saturating_sub(1024);
-        Self { forgotten: self.forgotten + old as u32, names: self.names[old..].to_vec() }
-    }
-}
-
-/// What the workers of one stage have together.
-#[derive(Default)]
-pub(crate) struct Common {
-    /// For a generator, those that may run on its threads.
-    pub stages_ahead: OnceLock<Arc<StagesAhead>>,
-    /// Its threads have found that keys do not repeat.
-    pub combining_is_off: AtomicBool,
-    /// For a generator, the greatest watermark of its workers.
-    pub reached: Reached,
-    /// That of each generator whose items meet its own, itself included.
-    pub peers: OnceLock<Vec<Reached>>,
-    pub answers: OnceLock<Arc<Answers>>,
-    pub watchers: Arc<Watchers>,
-    pub tallies: Mutex<Vec<(&'static str, u64)>>,
-    shared: Mutex<Option<Arc<dyn Any + Send + Sync>>>,
-}
-
-pub(crate) type Reached = Arc<Mutex<Option<Time>>>;
 
 impl Place {
     /// The stage's name.
@@ -153,6 +94,14 @@ impl Place {
                 None => tallies.push((what, count)),
             }
         }
+    }
+
+    /// Adds one to such a count, of something that most likely spoils the results. The first is logged as a warning.
+    pub fn doubt(&self, what: &'static str) {
+        if !self.common.tallies.lock().iter().any(|(known, _)| *known == what) {
+            tracing::warn!("the results may be wrong: there are {what}");
+        }
+        self.tally(what, 1);
     }
 
     /// One value for all workers of the stage and their replacements, such as a table that is read
@@ -223,12 +172,5 @@ impl fmt::Display for Place {
 impl fmt::Debug for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-impl Whole {
-    /// Without a folder there are no notes of which bytes are ours, so files are cut back only after a crash.
-    pub fn cuts_files_back(&self) -> bool {
-        self.folder.is_some() || !self.follows_last
     }
 }

@@ -21,6 +21,7 @@ pub enum Watermark {
 pub(crate) struct Timing {
     pub watermark: Watermark,
     pub max_ahead: Option<Duration>,
+    pub max_lead: Option<Duration>,
 }
 
 impl Timing {
@@ -28,10 +29,12 @@ impl Timing {
         is_endless: bool,
         watermark: Option<Watermark>,
         max_ahead: Option<Duration>,
+        max_lead: Option<Duration>,
     ) -> Self {
         let usual = Watermark::Behind(Duration::from_secs(1));
         let watermark = watermark.or(is_endless.then_some(usual)).unwrap_or_default();
         let is_guarded = is_endless && watermark != Watermark::Manual;
-        Self { watermark, max_ahead: max_ahead.or(is_guarded.then_some(Duration::from_hours(1))) }
+        let max_ahead = max_ahead.or(is_guarded.then_some(Duration::from_hours(1)));
+        Self { watermark, max_ahead, max_lead }
     }
 }

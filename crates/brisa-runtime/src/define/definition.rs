@@ -106,6 +106,7 @@ impl Plan {
             blocking,
             watermark,
             max_ahead,
+            max_lead,
             pure,
             binding,
             notes,
@@ -113,7 +114,7 @@ impl Plan {
             companions,
             ..
         } = stage;
-        let timing = Timing::new(signature.source.is_endless, watermark, max_ahead);
+        let timing = Timing::new(signature.source.is_endless, watermark, max_ahead, max_lead);
         signature.source.can_be_late = timing.watermark != Watermark::AtEnd;
         let named = |name: &str| (!name.is_empty()).then(|| name.to_owned());
         for (name, port) in &inputs {

@@ -40,6 +40,12 @@ impl Registry {
         self.entries.iter().map(|(name, definition)| (name.as_str(), &**definition))
     }
 
+    /// A JSON Schema for the topology files that these workers can run.
+    pub fn schema(&self) -> serde_json::Value {
+        let workers = self.iter().map(|(name, worker)| (worker.kind(), name, worker.schema()));
+        brisa_topology::schema(&Vec::from_iter(workers))
+    }
+
     /// Checks a topology against these workers, without running it.
     pub fn check(&self, topology: &Topology) -> Result<Graph<impl Sized + use<>>, Diagnostics> {
         self.plan(topology)

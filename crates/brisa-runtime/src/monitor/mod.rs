@@ -21,6 +21,11 @@ use crate::tree::{Run, Stage};
 pub struct Monitor(watch::Receiver<Arc<Run>>);
 
 impl Monitor {
+    /// Whether the run has a stage of this name.
+    pub fn has_stage(&self, name: &str) -> bool {
+        self.stage(name).is_ok()
+    }
+
     pub(crate) fn new(run: watch::Receiver<Arc<Run>>) -> Self {
         Self(run)
     }

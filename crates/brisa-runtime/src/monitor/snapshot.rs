@@ -117,7 +117,7 @@ impl Monitor {
             _ => Phase::Running,
         };
         Snapshot {
-            time: Time::now(),
+            time: crate::world::now(),
             elapsed: run.began.elapsed(),
             phase,
             threads: run.whole.threads,

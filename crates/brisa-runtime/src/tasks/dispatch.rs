@@ -79,6 +79,10 @@ impl Dispatch {
         }
     }
 
+    pub fn watermark(&self) -> Time {
+        self.sent
+    }
+
     pub fn restore(&mut self, saved: SavedTimes) {
         (self.ceiling, self.greatest_time) = (saved.ceiling, saved.greatest);
         self.clock.iter_mut().for_each(|clock| clock.restore(saved.clock));

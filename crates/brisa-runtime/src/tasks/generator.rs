@@ -84,6 +84,7 @@ impl<G: Generator> Task for GeneratorTask<G> {
             let stop = match until_stopped(slot, driver.generate_all()).await {
                 Ok(Ok(())) => {
                     self.progress.lock().has_ended = true;
+                    slot.place.common.abreast.note(slot.place.index, slot.place.count, Time::MAX);
                     Stop::End
                 }
                 Ok(Err(trouble)) => return driver.fail(trouble),
@@ -207,9 +208,18 @@ impl<G: Generator> Driver<G> {
                 tokio::time::sleep(Duration::from_millis(10)).await;
                 is_quiet = false;
             }
+            self.keep_abreast().await;
             self.slot.meter.blocked.set_running(false);
             self.dispatch.tick(is_quiet);
             turn.yield_if_over().await;
+        }
+    }
+
+    async fn keep_abreast(&mut self) {
+        let (place, watermark) = (&self.slot.place, self.dispatch.watermark());
+        if let Some(lead) = place.timing.max_lead {
+            place.common.abreast.note(place.index, place.count, watermark);
+            place.common.abreast.until_all_reach(watermark - lead).await;
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A task and its [`Slot`] hold everything that must outlive a panic. An actor only borrows them.
 
+mod abreast;
 mod backoff;
 mod call;
 mod dispatch;
@@ -23,6 +24,7 @@ use std::time::Duration;
 use futures_util::future::BoxFuture;
 use tokio::time::Instant;
 
+pub(crate) use abreast::Abreast;
 pub(crate) use call::CallTask;
 pub(crate) use dispatch::SavedTimes;
 pub(crate) use generator::{GeneratorTask, Stop};

@@ -99,7 +99,7 @@ impl<S: Sink> SinkTask<S> {
         if let Some(mut sink) = started
             && let Err(trouble) = retrying!(slot, sink.close(outcome))
         {
-            slot.board.fail(format!("{}: {trouble}", slot.place));
+            slot.fail(trouble);
         }
         slot.inbox.close();
         let _ = done.send(());

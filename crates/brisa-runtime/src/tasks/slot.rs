@@ -37,6 +37,11 @@ pub(crate) struct Slot {
 }
 
 impl Slot {
+    /// Fails the run in this worker's name.
+    pub fn fail(&self, reason: impl std::fmt::Display) {
+        self.board.fail(format!("{}: {}", self.place, self.place.whole.secrets.mask(&reason)));
+    }
+
     /// Whether a drain keeps it from generating, or from firing clock timers.
     pub fn is_paused(&self) -> bool {
         self.board.has_paused(self.pauses_at)

@@ -78,7 +78,8 @@ impl Launcher {
                     self.state_name()
                 ));
             }
-            Some(saved) => match_stages(graph, saved).map_err(|misfits| self.refusal(&misfits))?,
+            Some(saved) => match_stages(graph, saved)
+                .map_err(|misfits| self.refusal(&misfits, blueprint.is_partition))?,
             None => vec![None; graph.nodes.len()],
         };
         let whole = Arc::new(Whole {
@@ -127,8 +128,8 @@ impl Launcher {
             began: self.began,
             draining: tokio::sync::Mutex::default(),
         };
-        let inherits =
-            restore(&run, graph, &stages, is_reload).map_err(|misfit| self.refusal(&[misfit]))?;
+        let inherits = restore(&run, graph, &stages, is_reload)
+            .map_err(|misfit| self.refusal(&[misfit], blueprint.is_partition))?;
         Ok(Prepared {
             run: Arc::new(run),
             inherits: inherits.into_iter().map(String::from).collect(),
@@ -140,13 +141,16 @@ impl Launcher {
         place.map_or("the running state".to_owned(), |place| format!("the state in {place}"))
     }
 
-    fn refusal(&self, misfits: &[(&str, String)]) -> String {
+    fn refusal(&self, misfits: &[(&str, String)], is_partition: bool) -> String {
         let mut message = format!("{} does not fit the topology", self.state_name());
         message
             .extend(misfits.iter().map(|(stage, misfit)| format!("\n  stage `{stage}`: {misfit}")));
         let options =
             Vec::from_iter(misfits.iter().map(|(stage, _)| format!("--discard {stage}"))).join(" ");
         match self.checkpoints {
+            Some(_) if is_partition => {
+                format!("{message}\n  help: undo that; or start over, under another file name")
+            }
             Some(_) => format!(
                 "{message}\n  help: undo that; or start once with `{options}` to drop what is named here, or with `--fresh` to start over"
             ),

@@ -81,7 +81,7 @@ impl Actor for Supervisor {
                     slot.place
                 ));
             }
-            Failure::Fatal(message) => slot.board.fail(format!("{}: {message}", slot.place)),
+            Failure::Fatal(message) => slot.fail(message),
             Failure::OutputClosed => slot.board.output_closed(),
         }
         slot.inbox.close();

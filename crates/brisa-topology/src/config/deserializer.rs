@@ -76,7 +76,8 @@ impl<'a> ValueDeserializer<'a> {
     }
 }
 
-fn duration(text: &str) -> Option<Duration> {
+/// Reads one as a topology spells it, such as "500ms" or "7d".
+pub fn duration(text: &str) -> Option<Duration> {
     let span: jiff::Span = text.parse().ok()?;
     span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()).ok()?.try_into().ok()
 }

@@ -9,6 +9,7 @@ use std::cell::RefCell;
 use serde::de::{self, DeserializeOwned, Visitor};
 
 use crate::diagnostics::{Located, Problem, Span};
+pub use deserializer::duration;
 use deserializer::{Error, ValueDeserializer};
 pub(crate) use value::{Table, Value};
 pub use variables::Secrets;

@@ -67,6 +67,9 @@ impl TryFrom<String> for Aggregate {
         let (name, mut operand) = call.ok_or_else(|| format!("in `{text:.80}`: {ONE_CALL}"))?;
         let known = FUNCTIONS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
         let (_, mut function) = *known.ok_or_else(|| {
+            if let Some((_, spelled)) = [("median", "quantile(x, 0.5)"), ("mean", "avg(x)")].iter().find(|(known, _)| *known == name) {
+                return format!("there is no `{name}`; write \"{spelled}\"");
+            }
             let names = FUNCTIONS.map(|(name, _)| name).join("`, `");
             format!("`{name:.80}` is no aggregate; there are `{names}`, and a `map` after the window can compute with them")
         })?;

@@ -162,7 +162,7 @@ impl Worker for Counter {
         }
         #[cfg(feature = "nats")]
         if let Some(replicate) = &self.replicate {
-            replicate.declare(stage);
+            replicate.declare(self, stage);
             self.set.iter().for_each(|_| {
                 stage.refuse(
                     "set",

@@ -3,9 +3,7 @@ use std::time::Duration;
 
 use brisa_http::{Address, Gate, Token};
 use brisa_record::Record;
-use brisa_runtime::{
-    Commit, Declaration, Emitter, Error, Flow, Generator, Place, Result, Time, Watermark,
-};
+use brisa_runtime::{Commit, Declaration, Emitter, Error, Flow, Generator, Place, Result, Time};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -95,11 +93,11 @@ impl Generator for Receive {
     type Position = Position;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
-        stage.endless();
-        self.time_options().declare(stage);
-        self.max_delay.into_iter().for_each(|delay| stage.watermark(Watermark::Behind(delay)));
+        self.time_options().declare_endless(self.max_delay, stage);
         self.answer.iter().for_each(|name| stage.answered_by("answer", name));
-        self.rules().err().into_iter().for_each(|(option, reason)| stage.refuse(option, reason));
+        if let Err(("listen", reason)) = self.rules() {
+            stage.refuse("listen", reason);
+        }
     }
 
     async fn start(&mut self, position: &Position, place: &Place) -> Result {

@@ -18,7 +18,6 @@ use std::sync::OnceLock;
 use ahash::AHashSet;
 use brisa_input::{Chunks, CsvOptions, Encoding, Header, Source};
 use brisa_nio::Name;
-use brisa_record::Decimal;
 use brisa_runtime::Declaration;
 use brisa_topology::list_fields;
 pub(crate) use cutter::{Bookmark, FileNote, Job};
@@ -28,8 +27,6 @@ pub(crate) use follow::{Followed, Follower, News, Roster, Step, Unsynced};
 pub(crate) use pipe::{OpenPipe, Pipe};
 pub(crate) use refine::FieldType;
 use regex::Regex;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use crate::format::{Format, LINE};
 use crate::time_options::TimeField;
@@ -241,37 +238,4 @@ pub(crate) fn check_named<'a>(
         let columns = list_fields(columns.iter().map(String::as_str));
         Err((option, format!("{} has no column `{name}`; it has {columns}", file.display())))
     })
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(try_from = "String")]
-pub(crate) struct EncodingName(#[schemars(with = "String")] pub &'static Encoding);
-
-impl TryFrom<String> for EncodingName {
-    type Error = &'static str;
-
-    fn try_from(label: String) -> Result<Self, Self::Error> {
-        // Python and Java spell it `latin-1`, which the web's list of labels lacks.
-        let known = [label.clone(), label.replace(['-', '_'], "")]
-            .into_iter()
-            .find_map(|label| Encoding::for_label_no_replacement(label.as_bytes()));
-        known.map(Self).ok_or("unknown; use a label such as \"windows-1252\" or \"utf-16le\"")
-    }
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-pub(crate) enum DecimalMark {
-    #[serde(rename = ".")]
-    Point,
-    #[serde(rename = ",")]
-    Comma,
-}
-
-impl From<DecimalMark> for Decimal {
-    fn from(mark: DecimalMark) -> Self {
-        match mark {
-            DecimalMark::Point => Self::Point,
-            DecimalMark::Comma => Self::Comma,
-        }
-    }
 }

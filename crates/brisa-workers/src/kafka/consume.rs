@@ -3,9 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use brisa_record::Record;
-use brisa_runtime::{
-    Commit, Declaration, Emitter, Error, Flow, Generator, Place, Result, Watermark,
-};
+use brisa_runtime::{Commit, Declaration, Emitter, Error, Flow, Generator, Place, Result};
 use parking_lot::Mutex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -79,15 +77,10 @@ impl Generator for Consume {
     type Position = Vec<Bookmark>;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
-        stage.endless();
         stage.portable();
         stage.state_depends_on("topic", &self.topic);
         self.settings.check(&self.brokers, &self.topic, stage);
-        self.time_options().declare(stage);
-        self.max_delay.into_iter().for_each(|delay| stage.watermark(Watermark::Behind(delay)));
-        if let Err((option, reason)) = self.time_options().field() {
-            stage.refuse(option, reason);
-        }
+        self.time_options().declare_endless(self.max_delay, stage);
         if self.group.as_ref().is_some_and(|group| group.is_empty() || group.contains('\0')) {
             stage.refuse("group", "it is not a name");
         }

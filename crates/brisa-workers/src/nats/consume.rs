@@ -5,9 +5,7 @@ use brisa_nats::{
     Bookmark, Event, Reader, Server, Tls, Urls, check_stream, check_subject, matches,
 };
 use brisa_record::Record;
-use brisa_runtime::{
-    Declaration, Emitter, Error, Flow, Generator, Place, Result, Source, Time, Watermark,
-};
+use brisa_runtime::{Declaration, Emitter, Error, Flow, Generator, Place, Result, Source, Time};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -83,14 +81,11 @@ impl Generator for Consume {
     type Position = Bookmark;
 
     fn declare(&self, stage: &mut Declaration<Self>) {
-        stage.endless();
         stage.portable();
         stage.state_depends_on("stream", &self.stream);
-        self.time_options().declare(stage);
-        self.max_delay.into_iter().for_each(|delay| stage.watermark(Watermark::Behind(delay)));
+        self.time_options().declare_endless(self.max_delay, stage);
         let faults = [
             self.server().fault(),
-            self.time_options().field().err(),
             check_stream(&self.stream).err().map(|reason| ("stream", reason.into())),
             self.subject
                 .as_ref()

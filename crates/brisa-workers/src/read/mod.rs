@@ -17,8 +17,8 @@ use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::format::{Delimiter, Format};
-use crate::input::{DecimalMark, EncodingName, FieldType, Input, OpenPipe, Unsynced};
+use crate::format::{DecimalMark, Delimiter, EncodingName, Format};
+use crate::input::{FieldType, Input, OpenPipe, Unsynced};
 use crate::pacer::Rate;
 use crate::time_options::TimeOptions;
 

@@ -118,7 +118,7 @@ impl Write {
         };
         if let Some(old) = old.as_ref().filter(|old| !fits(old)) {
             return Err(io::Error::other(format!(
-                "the run adds to it, and the new rows do not fit its columns, {}",
+                "the run adds to it, and the new rows do not fit its columns, {}; move it away, or give another `path`",
                 list_fields(old.names.iter().map(String::as_str))
             )));
         }

@@ -4,7 +4,9 @@
 mod cluster;
 #[cfg_attr(not(feature = "console"), path = "no_console.rs")]
 mod console;
+mod new;
 mod nio;
+mod reference;
 mod run;
 mod signals;
 mod state;
@@ -18,7 +20,7 @@ use std::process::ExitCode;
 
 use brisa_runtime::Registry;
 use brisa_topology::{Diagnostics, Topology};
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 /// Stream processing on supervised actors that lose nothing.
 #[derive(Parser)]
@@ -46,6 +48,18 @@ enum Command {
     Workers {
         /// The worker to describe
         name: Option<String>,
+        /// Describe all of them, as a Markdown page
+        #[arg(long, conflicts_with = "name")]
+        markdown: bool,
+    },
+    /// Write a small project: a worker, a topology and a test
+    New(new::Options),
+    /// Print a JSON Schema of topology files, for editors
+    Schema,
+    /// Print a script that completes this program's commands in a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
     },
     /// Print saved state as JSON lines, whether its run is going or has stopped
     State(state::Options),
@@ -86,7 +100,11 @@ pub fn main(registry: Registry) -> ExitCode {
         Command::Tap(options) => console::tap(options),
         Command::Nio(tool) => nio::run(tool),
         Command::Graph { file } => graph(&registry, &file),
-        Command::Workers { name } => {
+        Command::New(options) => new::run(&options),
+        Command::Schema => Ok(print(&format!("{:#}\n", registry.schema()))),
+        Command::Completions { shell } => Ok(completions(shell)),
+        Command::Workers { markdown: true, .. } => Ok(print(&reference::page(&registry))),
+        Command::Workers { name, .. } => {
             workers::describe(&registry, name.as_deref()).map(|text| print(&text))
         }
     };
@@ -123,6 +141,15 @@ fn check(registry: &Registry, file: &Path) -> Result<Status, Refusal> {
 
 fn graph(registry: &Registry, file: &Path) -> Result<Status, Refusal> {
     Ok(print(&registry.check(&Topology::load(file)?)?.mermaid()))
+}
+
+/// They are for the name that the program was run by, which is the user's own.
+fn completions(shell: clap_complete::Shell) -> Status {
+    let (program, mut script) =
+        (PathBuf::from(std::env::args_os().next().unwrap_or_default()), Vec::new());
+    let name = program.file_stem().unwrap_or_default().to_string_lossy();
+    clap_complete::generate(shell, &mut Arguments::command(), name, &mut script);
+    printed(io::stdout().write_all(&script))
 }
 
 fn print(text: &str) -> Status {

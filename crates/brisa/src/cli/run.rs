@@ -8,7 +8,7 @@ use std::time::Duration;
 use brisa_runtime::{
     Checkpoints, Master, MasterError, Outcome, Placement, Registry, Report, Settings,
 };
-use brisa_topology::Topology;
+use brisa_topology::{Graph, Topology};
 use tokio::sync::{Notify, watch};
 
 use super::signals::{Signal, Signals};
@@ -50,11 +50,7 @@ pub(super) struct Options {
 }
 
 fn interval(text: &str) -> Result<Duration, &'static str> {
-    let span = text
-        .parse::<jiff::Span>()
-        .and_then(|span| span.to_duration(jiff::SpanRelativeTo::days_are_24_hours()));
-    let duration = span.ok().and_then(|duration| duration.try_into().ok());
-    duration
+    brisa_topology::duration(text)
         .filter(|duration: &Duration| !duration.is_zero())
         .ok_or("expected a duration such as 500ms, 5s or 1h")
 }
@@ -142,15 +138,30 @@ fn allow_more_files() {
     }
 }
 
+/// On endless input such a stage is there for its state.
+fn warn_of_dead_ends<T>(graph: &Graph<T>) {
+    for (index, node) in graph.nodes.iter().enumerate() {
+        let emits = node.signature.outputs.first().is_some_and(|output| output.item.is_record);
+        if emits && !node.upstream.is_endless && graph.edges.iter().all(|edge| edge.from != index) {
+            tracing::warn!(
+                "stage `{}` has no `targets`, so its records go nowhere; a `write` stage would keep them",
+                node.name
+            );
+        }
+    }
+}
+
 async fn supervise(
     registry: Registry,
     options: &Options,
     topology: Topology,
 ) -> io::Result<Result<Report, MasterError>> {
     // Rows on the same terminal show progress well enough, and a bar would garble them.
-    let prints = || registry.check(&topology).is_ok_and(|graph| graph.uses_stdout());
-    let progress = Progress::new(io::stdout().is_terminal() && prints());
+    let graph = registry.check(&topology).ok();
+    let progress =
+        Progress::new(io::stdout().is_terminal() && graph.as_ref().is_some_and(Graph::uses_stdout));
     progress.install_logger();
+    graph.filter(|_| options.state.is_none()).iter().for_each(warn_of_dead_ends);
     let mut signals = Signals::listen()?;
     let console = options.console.bind()?;
     let mut master = Master::start_with(registry, options.settings())?;

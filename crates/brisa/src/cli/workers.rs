@@ -41,23 +41,31 @@ fn page(name: &str, definition: &Definition) -> String {
     if !description(&schema).is_empty() {
         text += &format!("\n{}\n", description(&schema));
     }
-    let options = schema["properties"].as_object().filter(|options| !options.is_empty());
-    text += if options.is_some() { "\nOptions:\n" } else { "\nIt has no options.\n" };
-    for (name, option) in options.into_iter().flatten() {
+    let options = options(&schema);
+    text += if options.is_empty() { "\nIt has no options.\n" } else { "\nOptions:\n" };
+    for (name, facts, description) in options {
+        text += format!("  {name}  {facts}").trim_end();
+        text += "\n";
+        text.extend(description.lines().map(|line| format!("      {line}\n")));
+    }
+    text
+}
+
+/// Each one's name, what values it takes, and its description.
+pub(super) fn options(schema: &Value) -> Vec<(&str, String, &str)> {
+    let options = schema["properties"].as_object().into_iter().flatten();
+    Vec::from_iter(options.map(|(name, option)| {
         let required = each(&schema["required"]).any(|other| other == name);
         let default = Some(&option["default"]).filter(|value| !value.is_null());
         let facts = values(option)
             .into_iter()
             .chain(required.then(|| "required".to_owned()))
             .chain(default.map(|value| format!("default {value}")));
-        text += format!("  {name}  {}", Vec::from_iter(facts).join(", ")).trim_end();
-        text += "\n";
-        text.extend(description(option).lines().map(|line| format!("      {line}\n")));
-    }
-    text
+        (&**name, Vec::from_iter(facts).join(", "), description(option))
+    }))
 }
 
-fn description(schema: &Value) -> &str {
+pub(super) fn description(schema: &Value) -> &str {
     schema["description"].as_str().unwrap_or_default()
 }
 

@@ -69,7 +69,7 @@ pub(super) enum Message {
     Counts {
         author: Arc<str>,
         /// As its site has them, since a bound holds only if all agree.
-        sites: Vec<String>,
+        terms: String,
         counts: Vec<Count>,
     },
     Resend,
@@ -106,8 +106,8 @@ impl From<Total> for i128 {
 pub(super) struct Shared {
     pub server: Server,
     pub site: String,
-    /// In order.
-    pub sites: Vec<String>,
+    /// The options that all sites must agree on.
+    pub terms: String,
 }
 
 /// A companion's way to the stage's stream.

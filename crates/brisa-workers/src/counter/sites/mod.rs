@@ -71,7 +71,7 @@ impl Keyed for News {
 }
 
 impl Replicate {
-    pub fn declare(&self, stage: &mut Declaration<Counter>) {
+    pub fn declare(&self, counter: &Counter, stage: &mut Declaration<Counter>) {
         let server = Server {
             urls: self.url.clone(),
             credentials: self.credentials.clone(),
@@ -99,7 +99,13 @@ impl Replicate {
         let shared = Shared {
             server,
             site: self.site.clone(),
-            sites: Vec::from_iter(self.all().into_iter().cloned()),
+            terms: format!(
+                "sites {:?}, min {}, max {}, reset {}",
+                self.all(),
+                shown(&counter.min),
+                shown(&counter.max),
+                shown(&counter.reset)
+            ),
         };
         let own = shared.clone();
         stage.companion("peers", &worker!(move || Peers::new(own.clone())));
@@ -122,6 +128,15 @@ impl Replicate {
     }
 }
 
+fn shown(option: &Option<impl ToString>) -> String {
+    option.as_ref().map_or("none".to_owned(), ToString::to_string)
+}
+
+/// Whether these counts are that site's, in this state or another.
+fn is_by(author: &str, site: &str) -> bool {
+    author.rsplit_once('/').is_some_and(|(own, _)| own == site)
+}
+
 pub(super) struct Site {
     name: String,
     /// Its place among the sites, by name.
@@ -140,10 +155,11 @@ impl Site {
         context: &mut Context<Counter>,
     ) -> bool {
         let (counter, _) = ledger.entry(period.unwrap_or_default(), DeltaCounter::default);
-        let is_own =
-            |author: &str| author.rsplit_once('/').is_some_and(|(site, _)| site == self.name);
-        let earlier: i128 =
-            counter.others().filter(|(author, _)| is_own(author)).map(|(_, count)| count).sum();
+        let earlier: i128 = counter
+            .others()
+            .filter(|(author, _)| is_by(author, &self.name))
+            .map(|(_, count)| count)
+            .sum();
         let (spent, was_sent) = (counter.own() + earlier + change, !counter.is_unsent());
         if (change > 0 && spent > self.share(*bounds.end()))
             || (change < 0 && spent < self.share(*bounds.start()))

@@ -3,18 +3,19 @@
 use std::sync::Arc;
 
 use brisa_nats::{Bookmark, Event, Reader};
-use brisa_runtime::{Emitter, Flow, Generator, Place, Result};
+use brisa_runtime::{Emitter, Flow, Generator, Place, Result, Time};
 use brisa_state::Delta;
 use serde::{Deserialize, Serialize};
 
-use super::News;
 use super::link::{Channel, Count, Link, Message, Shared};
+use super::{News, is_by};
 use crate::nats::trouble;
 
 pub(super) struct Peers {
     shared: Shared,
     running: Option<(Channel, Arc<Link>)>,
     reader: Option<Reader>,
+    began: Time,
     has_warned: bool,
 }
 
@@ -30,7 +31,7 @@ pub(super) struct Position {
 
 impl Peers {
     pub fn new(shared: Shared) -> Self {
-        Self { shared, running: None, reader: None, has_warned: false }
+        Self { shared, running: None, reader: None, began: Time::now(), has_warned: false }
     }
 
     async fn receive(&mut self, position: &mut Position, out: &mut Emitter<News>) -> Result {
@@ -60,13 +61,22 @@ impl Peers {
                 Ok(Message::Resend) => position.resends += 1,
                 Ok(Message::Counts { author, .. }) if Some(&author) == position.author.as_ref() => {
                 }
-                Ok(Message::Counts { author, sites, counts }) => {
-                    if sites != self.shared.sites && !std::mem::replace(&mut self.has_warned, true)
+                Ok(Message::Counts { author, terms, counts }) => {
+                    let Shared { site, terms: own, .. } = &self.shared;
+                    // Older ones may be from before a change, or before `--fresh`.
+                    let is_live = Time::from_nanos(position.bookmark.stored_at) > self.began;
+                    if is_live
+                        && (terms != *own || is_by(&author, site))
+                        && !std::mem::replace(&mut self.has_warned, true)
                     {
-                        tracing::warn!(
-                            "`sites` is {sites:?} for {author} and {:?} here; a bound holds only if they agree",
-                            self.shared.sites
-                        );
+                        match terms == *own {
+                            true => tracing::warn!(
+                                "another process counts as the site `{site}` too, so a bound does not hold; give each its own name"
+                            ),
+                            false => tracing::warn!(
+                                "{author} has {terms}, and this site {own}; a bound holds only if they agree"
+                            ),
+                        }
                     }
                     let news = |(key, start, version, total): Count| News {
                         author: author.clone(),

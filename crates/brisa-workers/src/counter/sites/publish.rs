@@ -41,7 +41,7 @@ impl Sink for Publish {
             });
             let message = Message::Counts {
                 author: items[0].author.clone(),
-                sites: self.shared.sites.clone(),
+                terms: self.shared.terms.clone(),
                 counts: counts.collect(),
             };
             match channel.send(&self.shared.server, &message).await {
