@@ -237,7 +237,7 @@ fn a_config_that_cannot_work_is_refused_with_its_remedy() {
         (vec![window("every = '0s'")], "expected a period"),
         (vec![window("every = '1m', gap = '1m'")], "just one of"),
         (vec![window("gap = '1m', fields.start = 'min(n)'")], "two fields called `start`"),
-        (vec![window("gap = '1m', fields.x = 'mode(n)'")], "`mean` is no aggregate"),
+        (vec![window("gap = '1m', fields.x = 'mode(n)'")], "`mode` is no aggregate"),
         (vec![window("gap = '1m', fields.x = 'sum(n) / count()'")], "a `map` after the window"),
         (vec![window("gap = '1m', fields.x = 'quantile(n, 99)'")], "from 0 to 1"),
         (vec![window("gap = '1m', fields.x = 'sum(m)'")], "no field `m`"),

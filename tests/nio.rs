@@ -51,6 +51,7 @@ fn the_tools_print_and_sum_up() {
 fn rip_zip_cut_and_tails_move_whole_cells() {
     let folder = Folder::new();
     folder.write("rows.NC2CC", "aBBcdEEfgHHi");
+    nio(&folder, "rip -i rows.NC2CC x.NC.gz y z", 2);
     nio(&folder, "rip -i rows.NC2CC x y z", 0);
     let cases = [
         ("zip x.NC y.N2C z.NC", "aBBcdEEfgHHi"),

@@ -12,7 +12,7 @@ use crate::sample::{LONGEST_TITLE, Row, SAMPLE_ROWS, Sample};
 use crate::text::Invalid;
 
 /// No CSV file may have more columns.
-pub const MOST_COLUMNS: usize = 100_000;
+const MOST_COLUMNS: usize = 100_000;
 /// Beyond this, the sample makes do with the few rows that it needs.
 const SAMPLE_BYTES: usize = 256 << 10;
 

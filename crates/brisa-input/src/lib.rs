@@ -19,7 +19,7 @@ mod text;
 pub use chunks::Chunks;
 pub use encoding_rs::Encoding;
 pub use growing::{Growing, Identity};
-pub use header::{CsvOptions, Header, MOST_COLUMNS};
+pub use header::{CsvOptions, Header};
 pub use in_order::InOrder;
 pub use paths::{expand, is_pipe, is_standard_stream, matches, rotation_stem};
 pub use source::Source;

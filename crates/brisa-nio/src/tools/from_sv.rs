@@ -28,7 +28,7 @@ pub fn from_sv(schema: &Path, inputs: &[PathBuf], out: &mut impl Write) -> io::R
     }
     let mut store = Store::open(&schema)?;
     let options = CsvOptions {
-        // The original's preprocessor turned CSV into what `--delim` describes.
+        // With a preprocessor, `--delim` describes that program's output, not this input.
         delimiter: schema.delimiter.filter(|_| !schema.has_preprocessor),
         header_line: schema.header_lines,
         columns: (schema.header_lines == Some(0)).then(Vec::new),

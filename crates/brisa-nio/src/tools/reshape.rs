@@ -84,7 +84,11 @@ pub fn rip(input: &Name, stems: &[PathBuf]) -> io::Result<Remarks> {
         } else {
             stem.with_added_extension(format!("N{column}"))
         };
-        if Name::parse(&path)?.layout.to_string() != column.to_string() {
+        let name = Name::parse(&path)?;
+        let path = name.path.clone();
+        if name.is_gzipped() || brisa_input::is_standard_stream(&path) {
+            return Err(at(&name.given)(refusal("each column goes to a plain file")));
+        } else if name.layout.to_string() != column.to_string() {
             return Err(at(&path)(refusal(format_args!("its column has the format `{column}`"))));
         } else if paths.contains(&path)
             || same_file::is_same_file(&path, &input.path).unwrap_or(false)

@@ -21,6 +21,8 @@ use crate::tasks::Abreast;
 pub(crate) struct Whole {
     pub finite: bool,
     pub threads: usize,
+    /// How many pairs of a sender and a receiver there are, each of which a watermark passes between.
+    pub links: usize,
     pub has_checkpoints: bool,
     /// It starts from a checkpoint that nothing has been written after.
     pub follows_last: bool,

@@ -22,8 +22,8 @@ pub(crate) struct Link {
     routing: Routing,
     input: usize,
     reach: Reach,
-    /// Over how many workers, in effect, the last batch was divided. With one hot key it is 1.
-    spread: usize,
+    /// How many items of the last batch each worker got, if that was divided by key.
+    shares: Vec<usize>,
 }
 
 /// One of the target's workers.
@@ -51,7 +51,7 @@ impl Link {
             routing,
             input,
             reach: if routing == Routing::All { Reach::EachWorker } else { Reach::OneWorker },
-            spread: 1,
+            shares: Vec::new(),
         }
     }
 
@@ -132,13 +132,19 @@ impl Link {
     /// How many items of `weight` bytes to gather before sending: a quarter of a queue.
     pub fn appetite(&self, weight: usize) -> usize {
         let by_bytes = (self.slot(0).inbox.byte_budget / 4 / weight.max(1)).min(BATCH_ITEMS);
-        let by_time = self.least_budget() / 4;
-        (by_bytes.min(by_time) * self.spread).clamp(1, MOST_HELD_ITEMS)
+        let for_one = |budget: usize| by_bytes.min(budget / 4).max(1);
+        let items: usize = self.shares.iter().sum();
+        // A worker that gets none of the keys has never shown its speed, and must not set the pace.
+        let busy = self.inboxes().zip(&self.shares).filter(|(_, share)| **share > 0);
+        let by_shares =
+            busy.map(|(inbox, share)| for_one(inbox.item_budget()) * items / share).min();
+        by_shares.unwrap_or_else(|| for_one(self.least_budget())).min(MOST_HELD_ITEMS)
     }
 
-    /// Notes that a batch of `items` was divided, with `largest` of them for one worker.
-    pub fn note_division(&mut self, items: usize, largest: usize) {
-        self.spread = (items + largest / 2) / largest;
+    /// Notes how many items of a batch each worker gets.
+    pub fn note_division(&mut self, shares: impl Iterator<Item = usize>) {
+        self.shares.clear();
+        self.shares.extend(shares);
     }
 
     /// How many seconds the workers need for an item, if their other senders send as much.

@@ -94,8 +94,7 @@ where
         self.parts.resize_with(link.width(), || batch.like());
         let (hash_key, hashing, fields) = (&self.hash_key, self.hashing.clone(), &*self.fields);
         scatter(batch, &mut self.parts, move |item| hash_key(&hashing, item, fields));
-        let sizes = || self.parts.iter().map(|part| part.items.len());
-        link.note_division(sizes().sum(), sizes().max().unwrap_or(0).max(1));
+        link.note_division(self.parts.iter().map(|part| part.items.len()));
         for worker in link.workers() {
             let part = &mut self.parts[worker];
             if !part.items.is_empty() {

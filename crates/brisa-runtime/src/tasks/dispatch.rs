@@ -17,6 +17,8 @@ use crate::world;
 
 /// A watermark costs each stage a flush, so one that makes no item late waits this long after the last.
 const SPACING: Duration = Duration::from_millis(10);
+/// In a topology with very many links it waits this long for each, so that the signals take a small part of the time.
+const SPACING_BY_LINK: Duration = Duration::from_micros(2);
 /// How often the watermark of quiet input moves.
 const TICK: Duration = Duration::from_millis(100);
 
@@ -44,6 +46,7 @@ pub(super) struct Dispatch {
     clock: Option<EventClock>,
     sent: Time,
     sent_at: Instant,
+    spacing: Duration,
     /// Quiet has been counted up to here.
     counted_to: Instant,
     /// The clock goes on past this item time, and no watermark is sent for that.
@@ -66,6 +69,7 @@ impl Dispatch {
         };
         let (now, saved) = (Instant::now(), Arc::new(SavedTimes::at(Time::MIN).into()));
         Self {
+            spacing: SPACING.max(SPACING_BY_LINK * slot.place.whole.links as u32),
             is_replaying: slot.place.common.answers.get().is_some(),
             slot,
             outlets,
@@ -225,7 +229,7 @@ impl Dispatch {
     fn catch_up(&mut self) {
         if let Some(watermark) = self.unsent()
             && (self.sent == Time::MIN
-                || self.sent_at.elapsed() >= SPACING
+                || self.sent_at.elapsed() >= self.spacing
                 || self.slot.is_paused())
         {
             self.advance(watermark);
@@ -237,7 +241,7 @@ impl Dispatch {
     pub async fn due(&mut self) {
         let (slot, is_unsent) = (&*self.slot, self.unsent().is_some());
         let wait = match &self.clock {
-            _ if is_unsent => SPACING.saturating_sub(self.sent_at.elapsed()),
+            _ if is_unsent => self.spacing.saturating_sub(self.sent_at.elapsed()),
             Some(_) if self.slot.place.upstream.is_endless => TICK,
             _ => return std::future::pending().await,
         };

@@ -26,7 +26,7 @@ pub(crate) struct SavedBatch {
 
 impl SavedBatch {
     pub fn len(&self) -> usize {
-        self.stamps.len() - self.done
+        self.stamps.len().saturating_sub(self.done)
     }
 }
 
@@ -115,7 +115,11 @@ impl Outbox {
 
     pub(super) fn restore(&self, saved: Vec<SavedBatch>) -> Result<(), String> {
         for SavedBatch { first_id, stamps, items, done } in saved {
-            self.push(first_id, self.port.restore(&items, stamps)?, done);
+            let batch = self.port.restore(&items, stamps)?;
+            if done > batch.len() {
+                return Err("its outbox has sent more than it held".to_owned());
+            }
+            self.push(first_id, batch, done);
         }
         Ok(())
     }

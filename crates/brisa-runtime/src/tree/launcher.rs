@@ -82,6 +82,10 @@ impl Launcher {
                 .map_err(|misfits| self.refusal(&misfits, blueprint.is_partition))?,
             None => vec![None; graph.nodes.len()],
         };
+        let workers = |stage: usize| match graph.nodes[stage].count {
+            brisa_topology::Count::Fixed(count) => count,
+            brisa_topology::Count::Dynamic => self.threads,
+        };
         let whole = Arc::new(Whole {
             finite,
             threads: self.threads,
@@ -94,6 +98,7 @@ impl Launcher {
             source_names: saved.map(|saved| saved.source_names.clone()).unwrap_or_default().into(),
             lasting: self.lasting.clone(),
             is_partition: blueprint.is_partition,
+            links: graph.edges.iter().map(|edge| workers(edge.from) * workers(edge.to)).sum(),
             catch_up: blueprint.catch_up.clone(),
             secrets: blueprint.secrets.clone(),
             recent_letters: self.recent_letters.clone(),
