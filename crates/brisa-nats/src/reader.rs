@@ -13,7 +13,7 @@ use futures_util::{FutureExt, StreamExt};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
 use crate::{Connection, Error};
 
@@ -25,6 +25,8 @@ const SILENCE: Duration = Duration::from_millis(600);
 const MOST_SILENCES: u32 = 4;
 /// The server drops a consumer that has had no pull for this long.
 const ABANDONED: Duration = Duration::from_secs(30);
+/// Around an election, a replica that lags may answer for a stream. So one seems to have lost its end only after this.
+const CATCHING_UP: Duration = Duration::from_secs(20);
 
 /// The last message that was read. The default is before the first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -62,6 +64,8 @@ pub struct Reader {
     /// Each with the bookmark after it.
     ready: VecDeque<(Event, Bookmark)>,
     is_caught_up: bool,
+    /// Since when the stream has not had the bookmark.
+    doubted_since: Option<Instant>,
 }
 
 struct Consumer {
@@ -108,6 +112,7 @@ impl Reader {
             consumer: None,
             ready: VecDeque::new(),
             is_caught_up: false,
+            doubted_since: None,
         }
     }
 
@@ -213,7 +218,10 @@ impl Reader {
         (consumer.delivered, consumer.credit) =
             (consumer.delivered + 1, consumer.credit.saturating_sub(1));
         self.is_caught_up = pending == 0;
-        if self.bookmark.sequence > 0 {
+        // A consumer on a replica that lags begins where that ends.
+        if bookmark.sequence <= self.bookmark.sequence {
+            return;
+        } else if self.bookmark.sequence > 0 {
             self.lose_up_to(bookmark.sequence);
         }
         self.ready.push_back((
@@ -255,6 +263,13 @@ impl Reader {
                 "stream `{stream}` drops a message once it is delivered, so a restart could not read that again; give it `limits` retention"
             )));
         }
+        let is_replicated = info["config"]["num_replicas"].as_u64() > Some(1);
+        if is_replicated && info["cluster"]["leader"].as_str().is_none_or(str::is_empty) {
+            self.doubted_since = None;
+            return Err(self
+                .connection
+                .unavailable(format_args!("stream `{stream}` has no leader")));
+        }
         let [first, last] =
             ["first_seq", "last_seq"].map(|name| info["state"][name].as_u64().unwrap_or(0));
         if sequence > 0 {
@@ -265,10 +280,18 @@ impl Reader {
                     .await?
                     .is_some_and(|kept| kept.stored_at != stored_at)
             {
+                if is_replicated
+                    && self.doubted_since.get_or_insert_with(Instant::now).elapsed() < CATCHING_UP
+                {
+                    return Err(self.connection.unavailable(format_args!(
+                        "stream `{stream}` lacks message {sequence}, which was read"
+                    )));
+                }
                 self.ready.push_back((Event::Replaced, Bookmark { sequence: 0, stored_at }));
             } else {
                 self.lose_up_to(first);
             }
+            self.doubted_since = None;
             if !self.ready.is_empty() {
                 return Ok(());
             }
