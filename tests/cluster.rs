@@ -47,6 +47,23 @@ fn texts(rows: Vec<Value>) -> Vec<String> {
     sorted(rows.iter().map(Value::to_string).collect())
 }
 
+#[track_caller]
+fn assert_same(rows: &[String], want: &[String]) {
+    let mut surplus = std::collections::BTreeMap::<_, i64>::new();
+    for (texts, sign) in [(rows, 1), (want, -1)] {
+        texts.iter().for_each(|text| *surplus.entry(text).or_default() += sign);
+    }
+    surplus.retain(|_, count| *count != 0);
+    let some = Vec::from_iter(surplus.iter().step_by(surplus.len() / 20 + 1));
+    assert!(
+        surplus.is_empty(),
+        "{} rows for {}, and {} differ: {some:#?}",
+        rows.len(),
+        want.len(),
+        surplus.len()
+    );
+}
+
 /// `count` events and the closing ones, in the order that the stream `IN` has them.
 async fn on_one_machine(source: &Nats, count: u64) -> Vec<String> {
     let (nats, folder) = (Nats::with_streams().await, Folder::new());
@@ -69,7 +86,7 @@ enum Fault {
     KillServer,
     PauseServer,
     CutOffServer,
-    KillAllServers,
+    CutOffAllServers,
 }
 
 #[tokio::test]
@@ -98,7 +115,7 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
         KillServer,
         PauseServer,
         CutOffServer,
-        KillAllServers,
+        CutOffAllServers,
     ];
     random.shuffle(&mut faults);
     for (turn, fault) in (0..).zip(faults) {
@@ -118,10 +135,10 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
             KillServer => servers[server].kill(),
             PauseServer => servers[server].signal("STOP"),
             CutOffServer => server_hosts[server].cut_off(),
-            KillAllServers => {
-                servers.iter_mut().for_each(Nats::kill);
-                tokio::time::sleep(Duration::from_millis(random.u64(..3000))).await;
-                servers.iter_mut().for_each(Nats::start);
+            CutOffAllServers => {
+                server_hosts.iter().for_each(Host::cut_off);
+                tokio::time::sleep(Duration::from_millis(random.u64(..8000))).await;
+                server_hosts.iter().for_each(Host::join);
             }
         }
         // The others must go on while the fault lasts.
@@ -134,14 +151,14 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
             KillServer => servers[server].start(),
             PauseServer => servers[server].signal("CONT"),
             CutOffServer => server_hosts[server].join(),
-            StopNode | KillNode | KillAllServers => {}
+            StopNode | KillNode | CutOffAllServers => {}
         }
     }
     servers[0].publish("in.a", closing()).await;
     let want = on_one_machine(&servers[0], 12_000).await;
     servers[0].output(want.len()).await;
     nodes.into_iter().for_each(|node| _ = node.stop(0));
-    assert!(texts(servers[0].output(0).await) == want, "seed {seed}");
+    assert_same(&texts(servers[0].output(0).await), &want);
     assert_eq!(servers[0].rows("BRISA-t-dead", 12).await.len(), 12);
     assert_eq!(folder.names(), ["t.toml"]);
 }
@@ -175,7 +192,7 @@ async fn nodes_outlast_the_server_that_leads_their_state() {
     })
     .await;
     nodes.into_iter().for_each(|node| _ = node.stop(0));
-    assert!(texts(other.output(0).await) == want);
+    assert_same(&texts(other.output(0).await), &want);
 }
 
 #[tokio::test]

@@ -89,9 +89,15 @@ impl Nats {
 
     /// Its place among `servers`.
     pub async fn leader_of(stream: &str, servers: &[Self]) -> usize {
-        let info = servers[0].call(&format!("STREAM.INFO.{stream}"), json!({})).await;
-        let leads = |nats: &Self| info["cluster"]["leader"] == format!("n{}", nats.port);
-        servers.iter().position(leads).unwrap()
+        persist(async || {
+            let info = servers[0].call(&format!("STREAM.INFO.{stream}"), json!({})).await;
+            let leads = |nats: &Self| info["cluster"]["leader"] == format!("n{}", nats.port);
+            servers
+                .iter()
+                .position(leads)
+                .ok_or(brisa_nats::Error::Unavailable("an election".into()))
+        })
+        .await
     }
 
     pub fn start(&mut self) {

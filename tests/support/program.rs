@@ -178,16 +178,24 @@ impl Folder {
 
     pub fn spawn_with(&self, variables: &[(&str, &str)], arguments: &[&str]) -> Running {
         let mut command = Command::new(BRISA);
-        self.launch(command.env_clear().envs(variables.iter().copied()).args(arguments))
+        self.launch(
+            command
+                .env_clear()
+                .envs(variables.iter().copied())
+                .args(arguments)
+                .stderr(Stdio::piped()),
+        )
     }
 
+    /// Where a seed is given by hand, its log goes to the terminal.
     pub fn spawn_on(&self, host: &super::Host, arguments: &[&str]) -> Running {
-        self.launch(host.command(BRISA).args(arguments))
+        let log = std::env::var_os("BRISA_SEED").map_or_else(Stdio::piped, |_| Stdio::inherit());
+        self.launch(host.command(BRISA).args(arguments).stderr(log))
     }
 
     fn launch(&self, command: &mut Command) -> Running {
         command.current_dir(self.0.path());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        command.stdin(Stdio::piped()).stdout(Stdio::piped());
         Running(Some(command.spawn().unwrap()))
     }
 
