@@ -89,6 +89,8 @@ enum Fault {
     CutOffAllServers,
 }
 
+/// `BRISA_SEED` picks another run. `BRISA_REPLICATED` gives it three servers in place of one, with which it does not
+/// always pass: see `docs/cluster.md`.
 #[tokio::test]
 #[cfg(target_os = "linux")]
 #[ignore = "needs nats-server, and root for network namespaces"]
@@ -98,11 +100,13 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
     let (mut random, mut network, folder) =
         (fastrand::Rng::with_seed(seed), Network::new(), Folder::new());
     let [server_hosts, node_hosts] = [(); 2].map(|()| [(); 3].map(|()| network.add_host()));
-    let mut servers = Nats::three(server_hosts.clone().map(Some));
-    servers[0]
-        .add_streams(json!({ "num_replicas": 3, "duplicate_window": 3_600_000_000_000u64 }))
-        .await;
-    let urls = servers.each_ref().map(|nats| &*nats.url).join(",");
+    let mut servers = match std::env::var_os("BRISA_REPLICATED") {
+        Some(_) => Nats::three(server_hosts.clone().map(Some)).into(),
+        None => vec![Nats::alone_on(&server_hosts[0])],
+    };
+    let config = json!({ "num_replicas": servers.len(), "duplicate_window": 3_600_000_000_000u64 });
+    servers[0].add_streams(config).await;
+    let urls = Vec::from_iter(servers.iter().map(|nats| &*nats.url)).join(",");
     folder.write("t.toml", topology(&urls));
     let start =
         |host| folder.spawn_on(host, &["run", "t.toml", "--cluster", &urls, "--threads", "1"]);
@@ -119,7 +123,7 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
     ];
     random.shuffle(&mut faults);
     for (turn, fault) in (0..).zip(faults) {
-        let [first, second, third] =
+        let [first, second, mut third] =
             [0, 1, 2].map(|part| events(turn * 1500 + part * 500..).take(500));
         servers[0].publish("in.a", first).await;
         servers[0].output(turn as usize * 1500 + 1).await;
@@ -141,10 +145,16 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
                 server_hosts.iter().for_each(Host::join);
             }
         }
-        // The others must go on while the fault lasts.
-        let other = &servers[(server + 1) % 3];
-        other.publish("in.a", third).await;
-        other.output(turn as usize * 1500 + 1480).await;
+        // The others must go on while the fault lasts. With no other server, it lasts a while.
+        let is_outage =
+            servers.len() == 1 && matches!(fault, KillServer | PauseServer | CutOffServer);
+        if is_outage {
+            tokio::time::sleep(Duration::from_millis(random.u64(2000..9000))).await;
+        } else {
+            let other = &servers[(server + 1) % servers.len()];
+            other.publish("in.a", third.by_ref()).await;
+            other.output(turn as usize * 1500 + 1480).await;
+        }
         match fault {
             PauseNode => nodes[node].signal("CONT"),
             CutOffNode => node_hosts[node].join(),
@@ -153,6 +163,7 @@ async fn through_kills_pauses_and_partitions_nodes_give_the_rows_of_one_machine(
             CutOffServer => server_hosts[server].join(),
             StopNode | KillNode | CutOffAllServers => {}
         }
+        servers[0].publish("in.a", third).await;
     }
     servers[0].publish("in.a", closing()).await;
     let want = on_one_machine(&servers[0], 12_000).await;

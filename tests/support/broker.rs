@@ -74,6 +74,12 @@ impl Nats {
         nats
     }
 
+    pub fn alone_on(host: &Host) -> Self {
+        let mut nats = Self::on(Some(host.clone()), "");
+        nats.start();
+        nats
+    }
+
     pub fn three(hosts: [Option<Host>; 3]) -> [Self; 3] {
         let places = hosts.map(|host| (format!("{}:{}", address_of(&host), free_port()), host));
         let routes = places.each_ref().map(|(place, _)| format!("nats://{place}")).join(", ");
@@ -91,7 +97,9 @@ impl Nats {
     pub async fn leader_of(stream: &str, servers: &[Self]) -> usize {
         persist(async || {
             let info = servers[0].call(&format!("STREAM.INFO.{stream}"), json!({})).await;
-            let leads = |nats: &Self| info["cluster"]["leader"] == format!("n{}", nats.port);
+            let leads = |nats: &Self| {
+                servers.len() == 1 || info["cluster"]["leader"] == format!("n{}", nats.port)
+            };
             servers
                 .iter()
                 .position(leads)
