@@ -57,7 +57,7 @@ fn run<I: Input, T: Clone + 'static>(
     make: impl Fn(I::Row) -> T + Send + Sync + 'static,
     prepare: impl Fn(Items<T>) -> Items<(I::Key, u64)> + Send + Sync + 'static,
 ) -> Digest {
-    let workers = timely::execute(timely::Config::process(THREADS), move |worker| {
+    on_each_thread(move |worker| {
         let mut handle = InputHandle::<u64, CapacityContainerBuilder<Vec<T>>>::new();
         let totals = Rc::new(RefCell::new(AHashMap::new()));
         worker.dataflow(|scope| {
@@ -85,13 +85,15 @@ fn run<I: Input, T: Clone + 'static>(
             worker.step_or_park(None);
         }
         Digest::of_totals(&totals.borrow())
-    });
-    workers
-        .expect("threads start")
-        .join()
-        .into_iter()
-        .map(|digest| digest.expect("no worker panics"))
-        .sum()
+    })
+}
+
+/// Runs a worker on each thread, and adds up what they give.
+pub fn on_each_thread(
+    job: impl Fn(&mut timely::worker::Worker) -> Digest + Send + Sync + 'static,
+) -> Digest {
+    let workers = timely::execute(timely::Config::process(THREADS), job).expect("threads start");
+    workers.join().into_iter().map(|digest| digest.expect("no worker panics")).sum()
 }
 
 /// An integer key is its own hash, which is how Timely's examples route.

@@ -14,9 +14,8 @@ use timely::dataflow::{InputHandle, ProbeHandle};
 
 use super::events::{Bid, Event, Events, Person, share};
 use super::rules::*;
-use crate::THREADS;
 use crate::digest::Digest;
-use crate::engines::timely::{Batches, Items};
+use crate::engines::timely::{Batches, Items, on_each_thread};
 
 type Source<'s> = Items<'s, &'static Event>;
 
@@ -38,7 +37,7 @@ pub fn run(query: u8, events: Events) -> Digest {
 }
 
 fn execute<T: Hash + 'static>(events: Events, query: fn(Source) -> Items<T>) -> Digest {
-    let workers = timely::execute(timely::Config::process(THREADS), move |worker| {
+    on_each_thread(move |worker| {
         let mut handle = InputHandle::<u64, CapacityContainerBuilder<Vec<_>>>::new();
         let (digest, probe) = (Rc::new(Cell::new(Digest::default())), ProbeHandle::new());
         worker.dataflow(|scope| {
@@ -66,13 +65,7 @@ fn execute<T: Hash + 'static>(events: Events, query: fn(Source) -> Items<T>) -> 
             worker.step_or_park(None);
         }
         digest.get()
-    });
-    workers
-        .expect("threads start")
-        .join()
-        .into_iter()
-        .map(|digest| digest.expect("no worker panics"))
-        .sum()
+    })
 }
 
 fn pick<T: 'static>(events: Source, function: impl Fn(&Event) -> Option<T> + 'static) -> Items<T> {
